@@ -1,0 +1,5 @@
+"""What the interop tests share."""
+
+from typing import Any
+
+Json = dict[str, Any]
