@@ -1,0 +1,188 @@
+//! The queue over HTTP, and the shape in which every interface shows a request.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::auth::{Admin, Body, Params};
+use super::{Problem, Shared};
+use crate::approval::{Approval, Ballot, Choice, Status, Vote};
+use crate::digest::Digest;
+use crate::gate::Installation;
+use crate::json::{self, Document};
+use crate::tier::Tier;
+use crate::time::Timestamp;
+
+const PAGE: u16 = 100;
+const LARGEST_PAGE: u16 = 1000;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ApprovalView {
+    pub id: String,
+    pub status: Status,
+    pub server: String,
+    pub tool: String,
+    pub caller: String,
+    /// With their secrets only while the request is pending.
+    pub arguments: Box<RawValue>,
+    /// Whatever else the call carries and the approval covers, such as `inputResponses`.
+    pub other_parameters: Box<RawValue>,
+    /// The digest of the tool's sealed definition.
+    pub definition: String,
+    pub tier: Tier,
+    pub reasons: Vec<String>,
+    pub digest: Digest,
+    pub needed: usize,
+    pub panel: Vec<String>,
+    pub votes: Vec<Ballot>,
+    pub created_at: Timestamp,
+    pub expires_at: Timestamp,
+}
+
+impl From<Approval> for ApprovalView {
+    /// Everything about the call is read from the text that the digest covers.
+    fn from(approval: Approval) -> Self {
+        let document = Document::parse(approval.call.as_str()).ok();
+        let part = |keys: &[&str]| document.as_ref()?.root().path(keys);
+        let text = |keys: &[&str]| part(keys).and_then(|part| part.as_str()).unwrap_or_default().into_owned();
+        let raw = |json: &str| RawValue::from_string(json.to_owned()).unwrap_or_default();
+        let mut other = String::new();
+        part(&["params"]).inspect(|params| params.write_canonical(&["name", "arguments"], &mut other));
+        Self {
+            status: approval.status_at(Timestamp::now()),
+            server: text(&["server"]),
+            tool: text(&["params", "name"]),
+            caller: text(&["caller"]),
+            arguments: raw(part(&["params", "arguments"]).map_or("{}", |arguments| arguments.raw())),
+            other_parameters: raw(&other),
+            definition: text(&["definition"]),
+            votes: approval.ballots().collect(),
+            needed: approval.terms.quorum.needed(),
+            panel: approval.terms.quorum.panel().iter().cloned().collect(),
+            id: approval.id,
+            tier: approval.terms.tier,
+            reasons: approval.terms.reasons,
+            digest: approval.digest,
+            created_at: approval.created_at,
+            expires_at: approval.expires_at,
+        }
+    }
+}
+
+impl ApprovalView {
+    /// Whether what is shown is what the digest stands for, which an approver can check without trusting the daemon.
+    pub fn matches_digest(&self) -> bool {
+        let others = self.other_parameters.get().trim().strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+        let others =
+            others.filter(|members| !members.trim().is_empty()).map_or(String::new(), |members| format!(",{members}"));
+        let [caller, definition, tool, server] =
+            [&self.caller, &self.definition, &self.tool, &self.server].map(json::to_string);
+        let is_digest = |arguments: &str| {
+            let params = format!(r#"{{"name":{tool}{arguments}{others}}}"#);
+            let call =
+                format!(r#"{{"caller":{caller},"definition":{definition},"params":{params},"server":{server}}}"#);
+            Document::parse(call).is_ok_and(|call| Digest::of(call.root().canonical()) == self.digest)
+        };
+        is_digest(&format!(r#","arguments":{}"#, self.arguments)) || self.arguments.get() == "{}" && is_digest("")
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Page {
+    pub approvals: Vec<ApprovalView>,
+    /// Pass it as `cursor` for the next page.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_cursor: Option<String>,
+}
+
+impl Page {
+    pub async fn read(
+        installation: &Installation,
+        status: Option<Status>,
+        cursor: Option<&str>,
+        limit: Option<u16>,
+    ) -> Result<Self, Problem> {
+        let cursor = cursor
+            .map_or(Ok(0), str::parse)
+            .map_err(|_| Problem::bad_request("`cursor` must be a page's `next_cursor`"))?;
+        let (approvals, next) =
+            installation.queue.list(status, cursor, limit.unwrap_or(PAGE).clamp(1, LARGEST_PAGE)).await?;
+        Ok(Self {
+            approvals: approvals.into_iter().map(Into::into).collect(),
+            next_cursor: next.map(|next| next.to_string()),
+        })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Listing {
+    status: Option<Status>,
+    cursor: Option<String>,
+    limit: Option<u16>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct VoteBody {
+    /// On a denial, the agent gets it.
+    pub comment: Option<String>,
+    /// A vote signed elsewhere. Without one, the bearer's key signs.
+    pub statement: Option<Vote>,
+}
+
+pub(super) async fn list(
+    State(installation): Shared,
+    _: Admin,
+    Params(listing): Params<Listing>,
+) -> Result<Json<Page>, Problem> {
+    Page::read(&installation, listing.status, listing.cursor.as_deref(), listing.limit).await.map(Json)
+}
+
+pub(super) async fn show(
+    State(installation): Shared,
+    _: Admin,
+    Path(id): Path<String>,
+) -> Result<Json<ApprovalView>, Problem> {
+    Ok(Json(installation.queue.get(&id).await?.into()))
+}
+
+pub(super) async fn approve(
+    State(installation): Shared,
+    admin: Admin,
+    Path(id): Path<String>,
+    Body(body): Body<VoteBody>,
+) -> Result<Json<ApprovalView>, Problem> {
+    vote(&installation, &admin, &id, Choice::Approve, body).await
+}
+
+pub(super) async fn deny(
+    State(installation): Shared,
+    admin: Admin,
+    Path(id): Path<String>,
+    Body(body): Body<VoteBody>,
+) -> Result<Json<ApprovalView>, Problem> {
+    vote(&installation, &admin, &id, Choice::Deny, body).await
+}
+
+async fn vote(
+    installation: &Installation,
+    admin: &Admin,
+    id: &str,
+    choice: Choice,
+    body: VoteBody,
+) -> Result<Json<ApprovalView>, Problem> {
+    let vote = match body.statement {
+        Some(vote) if vote.claimed().is_some_and(|ballot| ballot.decision == choice) => vote,
+        Some(_) => {
+            return Err(Problem::bad_request("the signed statement is not the decision that this route records"));
+        }
+        None => {
+            admin.voter()?.vote(id, installation.queue.get(id).await?.digest, choice, body.comment, Timestamp::now())
+        }
+    };
+    let approval = installation.queue.vote(id, vote, &installation.rules().policy.approvers).await?;
+    installation.nudge();
+    Ok(Json(approval.into()))
+}

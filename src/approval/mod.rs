@@ -1,0 +1,167 @@
+//! Requests for approval, and what their votes amount to.
+//!
+//! A stored status is a convenience. Only [`Approval::proof`], which checks signatures, lets a call go.
+
+mod credential;
+mod quorum;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+pub use credential::{Ballot, Bearer, Certificate, Choice, CredentialError, Power, Vote, Voter};
+pub use quorum::{Approver, Approvers, Quorum, QuorumError};
+use serde::{Deserialize, Serialize};
+
+use crate::digest::Digest;
+use crate::tier::Tier;
+use crate::time::Timestamp;
+
+/// How far an approver's clock may be from this one.
+const CLOCK_SKEW: Duration = Duration::from_secs(300);
+pub const MAX_COMMENT: usize = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Pending,
+    Approved,
+    Denied,
+    /// Its one execution has been used.
+    Spent,
+    Expired,
+}
+
+impl Status {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Approved => "approved",
+            Self::Denied => "denied",
+            Self::Spent => "spent",
+            Self::Expired => "expired",
+        }
+    }
+}
+
+/// What is asked, of whom. It is fixed when the request is made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    pub caller: String,
+    pub server: String,
+    pub tool: String,
+    pub tier: Tier,
+    pub reasons: Vec<String>,
+    pub quorum: Quorum,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Approval {
+    pub id: String,
+    pub status: Status,
+    pub terms: Terms,
+    pub digest: Digest,
+    /// The text that `digest` is the digest of, while the request is pending. After that its secrets are masked.
+    pub call: String,
+    pub votes: Vec<Vote>,
+    pub created_at: Timestamp,
+    pub expires_at: Timestamp,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum VoteError {
+    #[error("the request is already {}", .0.as_str())]
+    Settled(Status),
+    #[error("`{0}` may not vote on this request: they are not on its panel, or the call is made on their behalf")]
+    NotOnPanel(String),
+    #[error("`{0}` has already approved this request; it needs another person")]
+    AlreadyVoted(String),
+    #[error("the vote is not for this request and digest, or its time is more than five minutes off")]
+    WrongStatement,
+    #[error("the comment is longer than {MAX_COMMENT} bytes; shorten it")]
+    LongComment,
+    #[error("the stored call does not match its digest, so the store has been altered; run `sint audit verify`")]
+    Altered,
+    #[error(transparent)]
+    Credential(#[from] CredentialError),
+}
+
+impl Approval {
+    pub fn status_at(&self, now: Timestamp) -> Status {
+        match self.status {
+            Status::Pending | Status::Approved if now >= self.expires_at => Status::Expired,
+            status => status,
+        }
+    }
+
+    pub fn ballots(&self) -> impl Iterator<Item = Ballot> {
+        self.votes.iter().filter_map(Vote::claimed)
+    }
+
+    /// Counts `vote`, and settles the request if that decides it.
+    pub fn cast(&mut self, vote: Vote, approvers: &Approvers, now: Timestamp) -> Result<Ballot, VoteError> {
+        let ballot = vote.verify(approvers)?;
+        match self.status_at(now) {
+            Status::Pending => {}
+            settled => return Err(VoteError::Settled(settled)),
+        }
+        if !self.is_subject_of(&ballot, self.digest) || ballot.at.since(now).max(now.since(ballot.at)) > CLOCK_SKEW {
+            return Err(VoteError::WrongStatement);
+        }
+        if ballot.comment.as_ref().is_some_and(|comment| comment.len() > MAX_COMMENT) {
+            return Err(VoteError::LongComment);
+        }
+        if !self.terms.quorum.seats(&ballot.approver) {
+            return Err(VoteError::NotOnPanel(ballot.approver));
+        }
+        let mut ayes = self.ayes(self.digest, approvers, now).map(|(name, _)| name).collect::<BTreeSet<_>>();
+        if ballot.decision == Choice::Approve {
+            // Otherwise an approver could be shown one call and sign for another.
+            if Digest::of(&self.call) != self.digest {
+                return Err(VoteError::Altered);
+            }
+            if !ayes.insert(ballot.approver.clone()) {
+                return Err(VoteError::AlreadyVoted(ballot.approver));
+            }
+        }
+        self.votes.push(vote);
+        self.status = match ballot.decision {
+            Choice::Deny => Status::Denied,
+            Choice::Approve if ayes.len() >= self.terms.quorum.needed() => Status::Approved,
+            Choice::Approve => return Ok(ballot),
+        };
+        self.expires_at = now + self.terms.quorum.ttl();
+        Ok(ballot)
+    }
+
+    /// The votes that permit the call with `digest`, if they meet both this request's quorum and today's.
+    pub fn proof(&self, digest: Digest, today: &Quorum, approvers: &Approvers, now: Timestamp) -> Option<Vec<Vote>> {
+        let mut counted = BTreeSet::new();
+        let ayes = self.ayes(digest, approvers, now);
+        let votes: Vec<_> = ayes.filter(|(name, _)| today.seats(name) && counted.insert(name.clone())).collect();
+        let needed = self.terms.quorum.needed().max(today.needed());
+        (self.status_at(now) == Status::Approved && votes.len() >= needed)
+            .then(|| votes.into_iter().map(|(_, vote)| vote.clone()).collect())
+    }
+
+    fn is_subject_of(&self, ballot: &Ballot, digest: Digest) -> bool {
+        ballot.request == self.id && ballot.digest == digest
+    }
+
+    fn ayes<'a>(
+        &'a self,
+        digest: Digest,
+        approvers: &'a Approvers,
+        now: Timestamp,
+    ) -> impl Iterator<Item = (String, &'a Vote)> {
+        // A request is open for its time to live, and may be spent for as long again.
+        let oldest = now.minus(self.terms.quorum.ttl().saturating_mul(2).saturating_add(CLOCK_SKEW));
+        self.votes.iter().filter_map(move |vote| {
+            let ballot = vote.verify(approvers).ok()?;
+            let counts = self.is_subject_of(&ballot, digest) && ballot.decision == Choice::Approve;
+            (counts && ballot.at >= oldest && self.terms.quorum.seats(&ballot.approver))
+                .then_some((ballot.approver, vote))
+        })
+    }
+}

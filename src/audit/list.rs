@@ -1,0 +1,99 @@
+//! The latest entries across all files, read from their ends so that the ledger's size does not matter.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+use std::time::Duration;
+
+use super::{Event, Record, file_names};
+use crate::json;
+use crate::time::Timestamp;
+
+const BLOCK: u64 = 256 * 1024;
+/// How far entries of one file may be out of order, and a file's modification time behind its last entry.
+const SLACK: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+pub struct Filter {
+    pub server: Option<String>,
+    pub tool: Option<String>,
+    pub caller: Option<String>,
+    pub event: Option<Event>,
+    pub since: Option<Timestamp>,
+}
+
+impl Filter {
+    fn admits(&self, record: &Record) -> bool {
+        let equal = |wanted: &Option<String>, own: &Option<String>| wanted.is_none() || wanted == own;
+        equal(&self.server, &record.server)
+            && equal(&self.tool, &record.tool)
+            && equal(&self.caller, &record.caller)
+            && self.event.map_or(record.event != Event::Open, |event| event == record.event)
+            && self.since.is_none_or(|since| record.at >= since)
+    }
+
+    /// Text that every admitted line holds, which spares parsing the others.
+    fn needles(&self) -> Vec<String> {
+        let fields = [("server", &self.server), ("tool", &self.tool), ("caller", &self.caller)];
+        let fields = fields.into_iter().filter_map(|(key, wanted)| Some((key, json::to_string(wanted.as_ref()?))));
+        let event = self.event.map(|event| ("event", json::to_string(&event)));
+        fields.chain(event).map(|(key, value)| format!("\"{key}\":{value}")).collect()
+    }
+}
+
+/// The last `limit` entries that `filter` admits, oldest first.
+pub fn latest(folder: &Path, filter: &Filter, limit: usize) -> io::Result<Vec<Record>> {
+    let needles = filter.needles();
+    let finders: Vec<_> = needles.iter().map(memchr::memmem::Finder::new).collect();
+    let mut kept = BTreeMap::<(Timestamp, usize, u64), Record>::new();
+    let too_old = |kept: &BTreeMap<_, Record>, at: Timestamp| {
+        let oldest = kept.values().next().filter(|_| kept.len() >= limit).map(|record| record.at);
+        oldest.max(filter.since).is_some_and(|oldest| at + SLACK < oldest)
+    };
+    for (number, name) in file_names(folder)?.iter().enumerate().rev() {
+        let path = folder.join(name);
+        if too_old(&kept, path.metadata()?.modified()?.into()) {
+            continue;
+        }
+        let mut taken = 0;
+        lines_backwards(File::open(path)?, |line| {
+            if !finders.iter().all(|finder| finder.find(line).is_some()) {
+                return true;
+            }
+            let Ok(record) = serde_json::from_slice::<Record>(line) else { return true };
+            let at = record.at;
+            if filter.admits(&record) {
+                kept.insert((at, number, record.seq), Record { line: String::from_utf8_lossy(line).into(), ..record });
+                taken += 1;
+            }
+            if kept.len() > limit {
+                kept.pop_first();
+            }
+            taken < limit && !too_old(&kept, at)
+        })?;
+    }
+    Ok(kept.into_values().collect())
+}
+
+/// Calls `more` with each line, last first, until it returns false.
+fn lines_backwards(mut file: File, mut more: impl FnMut(&[u8]) -> bool) -> io::Result<()> {
+    let (mut end, mut partial) = (file.metadata()?.len(), Vec::new());
+    while end > 0 {
+        let start = end.saturating_sub(BLOCK.max(partial.len() as u64));
+        let mut block = vec![0; (end - start) as usize];
+        file.seek(SeekFrom::Start(start))?;
+        file.read_exact(&mut block)?;
+        block.append(&mut partial);
+        let mut rest = block.as_slice();
+        while let Some((before, line)) = memchr::memrchr(b'\n', rest).map(|at| rest.split_at(at)) {
+            if !more(line.trim_ascii()) {
+                return Ok(());
+            }
+            rest = before;
+        }
+        (end, partial) = (start, rest.to_vec());
+    }
+    more(&partial);
+    Ok(())
+}

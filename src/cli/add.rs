@@ -1,0 +1,68 @@
+//! `sint add`
+
+use anyhow::Result;
+use clap::Args;
+
+use super::seal::Review;
+use super::target::{Launch, Named};
+use super::{Place, entry, init, print, usage};
+use crate::config::{Editor, Server, check_name};
+use crate::lock::Lock;
+use crate::text::counted;
+
+#[derive(Args)]
+#[command(after_help = "Example:
+  sint add files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
+  sint add github --env GITHUB_TOKEN -- github-mcp-server stdio")]
+pub struct Add {
+    /// What to call the server; its client entry is sint-NAME
+    name: String,
+    #[command(flatten)]
+    review: Review,
+    #[command(flatten)]
+    launch: Launch,
+}
+
+impl Add {
+    pub async fn run(self, place: &Place) -> Result<()> {
+        let name = check_name(&self.name)?.to_owned();
+        let launch = self
+            .launch
+            .server()?
+            .ok_or_else(|| usage(format!("give the server's command: sint add {name} -- COMMAND")))?;
+        let (config, made) = init::initialise(place).await?;
+        if made {
+            print::note(format_args!("Set up sint in {}", config.layout.home.display()));
+        }
+        // Adding a server again changes how it starts, and keeps what the operator set for it.
+        let server = match config.settings.servers.get(&name) {
+            Some(old) => old.clone().launched_as(launch),
+            None => launch,
+        };
+        let named = Named { name, server, configured: true };
+        let lock = self.review.seal(&config, &named, &named.lock_path(&config)).await?;
+        let mut editor = Editor::open(config.layout)?;
+        editor.set_server(&named.name, &named.server);
+        let config = editor.save()?;
+
+        print::note(format_args!("\n{}\n", summary(&lock)));
+        print::note("Put this in your client's config, such as claude_desktop_config.json:");
+        entry::emit(&config, [(&named.name, &named.server)])
+    }
+}
+
+impl Server {
+    fn launched_as(self, new: Self) -> Self {
+        let Self { command, args, env, inherit_env, cwd, path, .. } = new;
+        Self { command, args, env, inherit_env, cwd, path, ..self }
+    }
+}
+
+fn summary(lock: &Lock) -> String {
+    let mut tools: Vec<_> = lock.tools.iter().map(|(name, item)| (item.assess(&lock.server), name)).collect();
+    tools.sort_by_key(|(assessment, _)| std::cmp::Reverse(assessment.tier));
+    let held = tools.iter().filter(|(assessment, _)| assessment.tier.needs_approval());
+    let rows: Vec<_> = held.map(|(one, name)| [one.tier.to_string(), (*name).clone(), one.reasons.join(" ")]).collect();
+    let counts = format!("{} will pass, and {} will ask first.", counted(tools.len() - rows.len(), "tool"), rows.len());
+    if rows.is_empty() { counts } else { format!("{counts}\n{}", print::table(["TIER", "TOOL", "WHY"], rows)) }
+}

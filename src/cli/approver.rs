@@ -1,0 +1,113 @@
+//! `sint approver`
+
+use anyhow::Result;
+use clap::Subcommand;
+use serde_json::json;
+
+use super::desk::Who;
+use super::{Place, init, print, usage};
+use crate::approval::Power;
+use crate::audit::{Entry, Event};
+use crate::config::{Config, Editor, Keys, Span};
+use crate::key::PublicKey;
+use crate::time::Timestamp;
+
+#[derive(Subcommand)]
+pub enum Approver {
+    /// Add a person, or another key of theirs
+    #[command(after_help = "Example:\n  sint approver add ops --public-key 'ssh-ed25519 AAAA…'")]
+    Add {
+        name: String,
+        /// Their key, from `sint init` on their own machine; without it, one is made here
+        #[arg(long, value_name = "KEY")]
+        public_key: Option<PublicKey>,
+        /// A group that policies can name
+        #[arg(long)]
+        group: Vec<String>,
+    },
+    /// List the approvers and their keys
+    #[command(after_help = "Example:\n  sint approver list --json")]
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Remove a person; their votes and bearers stop counting at once
+    #[command(after_help = "Example:\n  sint approver remove ops")]
+    Remove { name: String },
+    /// Print a short-lived bearer for the admin API
+    #[command(
+        after_help = "Example:\n  curl -H \"Authorization: Bearer $(sint approver token)\" localhost:7468/v1/approvals"
+    )]
+    Token {
+        #[command(flatten)]
+        who: Who,
+        /// How long it lasts
+        #[arg(long, default_value = "15m")]
+        ttl: Span,
+        /// What it may do
+        #[arg(long, value_enum, default_value = "vote")]
+        power: Power,
+    },
+}
+
+impl Approver {
+    pub async fn run(self, place: &Place) -> Result<()> {
+        match self {
+            Self::Add { name, public_key, group } => {
+                let mut editor = Editor::open(init::initialise(place).await?.0.layout)?;
+                let key = match public_key {
+                    Some(key) => key,
+                    None => Keys::read_or_make(&editor.config.keys().approver(&name)?)?.public(),
+                };
+                editor.add_key(&name, key, &group)?;
+                let config = editor.save()?;
+                print::out(format_args!("{name} approves with {key}\n{}", quorum(&config)));
+                record(place, "approver_added", &format!("{name} {key}")).await
+            }
+            Self::Remove { name } => {
+                let mut editor = Editor::open(place.layout()?)?;
+                if !editor.remove("approvers", &name) {
+                    return Err(usage(format!("`{name}` is not an approver; see `sint approver list`")));
+                }
+                if editor.config.settings.approvers.len() == 1 {
+                    return Err(usage(format!("`{name}` is the only approver; add another first")));
+                }
+                print::out(format_args!("Removed {name}. {}", quorum(&editor.save()?)));
+                record(place, "approver_removed", &name).await
+            }
+            Self::List { json } => list(&place.config()?, json),
+            Self::Token { who, ttl, power } => {
+                print::out(who.voter(&place.config()?)?.bearer(power, Timestamp::now() + ttl.0).reveal());
+                Ok(())
+            }
+        }
+    }
+}
+
+fn list(config: &Config, as_json: bool) -> Result<()> {
+    let is_here = |name: &str| config.keys().approver(name).is_ok_and(|path| path.exists());
+    let approvers = config.settings.approvers.iter();
+    if as_json {
+        let each = approvers.map(
+            |(name, one)| json!({"name": name, "keys": one.keys, "groups": one.groups, "key_here": is_here(name)}),
+        );
+        print::json(&json!({"approvers": each.collect::<Vec<_>>(), "quorum": config.settings.quorum()}));
+        return Ok(());
+    }
+    let rows = approvers.flat_map(|(name, one)| {
+        let place = if is_here(name) { "here" } else { "elsewhere" };
+        one.keys.iter().map(move |key| [name.clone(), one.groups.join(","), place.to_owned(), key.to_string()])
+    });
+    print::out(format_args!("{}\n{}", print::table(["NAME", "GROUPS", "SECRET", "PUBLIC KEY"], rows), quorum(config)));
+    Ok(())
+}
+
+fn quorum(config: &Config) -> String {
+    format!("T2 needs one approver, and T3 needs {} of {}.", config.settings.quorum(), config.settings.approvers.len())
+}
+
+pub async fn record(place: &Place, code: &str, detail: &str) -> Result<()> {
+    let entry = Entry { code: Some(code), detail: Some(detail), ..Entry::of(Event::Admin) };
+    place.with(async |installation| Ok(installation.ledger.append(Timestamp::now(), &entry).map(drop)?)).await
+}

@@ -1,0 +1,193 @@
+//! The command line. Each file is one command: it parses, calls the library, and prints.
+
+mod add;
+mod approver;
+mod audit;
+mod demo;
+mod demo_server;
+mod desk;
+mod entry;
+mod init;
+mod log;
+mod pending;
+mod print;
+mod run;
+mod seal;
+mod signal;
+mod target;
+mod token;
+mod verify;
+mod vote;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+use crate::approval::Choice;
+use crate::config::{Config, ConfigError, Layout};
+use crate::gate::{Installation, OpenError, Unfit};
+
+/// A gate between an MCP client and its servers: dangerous calls wait for people, and a changed server is refused
+#[derive(Parser)]
+#[command(name = "sint", version, max_term_width = 100)]
+#[command(
+    after_help = "Example:\n  sint demo\n  sint add files -- npx -y @modelcontextprotocol/server-filesystem ~/notes"
+)]
+struct Cli {
+    #[command(flatten)]
+    place: Place,
+    /// Print the claude_desktop_config.json entries of every configured server
+    #[arg(long)]
+    emit_claude_config: bool,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+/// Which installation a command is about.
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Installation")]
+struct Place {
+    /// Keep everything in this one folder
+    #[arg(long, global = true, env = "SINT_HOME", value_name = "DIR")]
+    home: Option<OsString>,
+    /// Read settings from this file, which may be read-only
+    #[arg(long, global = true, env = "SINT_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// See the whole job on a built-in server, in a scratch folder
+    Demo(demo::Demo),
+    /// Make the keys, the store and a first approver
+    Init(init::Init),
+    /// Inspect and seal a server, save it, and print its client entry
+    Add(add::Add),
+    /// Relay one server over standard input and output
+    Run(run::Run),
+    /// List the calls that wait for approval
+    Pending(pending::Pending),
+    /// Approve a waiting call
+    #[command(after_help = "Example:\n  sint approve 3f9c01ab27de --as ops")]
+    Approve(vote::Vote),
+    /// Deny a waiting call
+    #[command(after_help = "Example:\n  sint deny 3f9c01ab27de --comment 'Use the staging database'")]
+    Deny(vote::Vote),
+    /// Manage the people who approve
+    #[command(subcommand, after_help = "Example:\n  sint approver list")]
+    Approver(approver::Approver),
+    /// Manage agents' capability tokens
+    #[command(subcommand, after_help = "Example:\n  sint token issue --subject agent:ci --scope 'mcp://files/read_*'")]
+    Token(token::Token),
+    /// Write a server's lock, showing what changes
+    Seal(seal::Seal),
+    /// Compare a live server with its lock
+    Verify(verify::Verify),
+    /// Read and check the ledger
+    #[command(subcommand, after_help = "Example:\n  sint audit list --event deny")]
+    Audit(audit::Audit),
+    #[command(hide = true)]
+    DemoServer(demo_server::DemoServer),
+}
+
+/// An error with an exit code of its own.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+struct Exit {
+    code: u8,
+    /// Empty if it has been said already.
+    message: String,
+}
+
+fn usage(message: impl ToString) -> anyhow::Error {
+    Exit { code: 2, message: message.to_string() }.into()
+}
+
+fn refused(message: impl ToString) -> anyhow::Error {
+    Exit { code: 6, message: message.to_string() }.into()
+}
+
+fn quietly(code: u8) -> anyhow::Error {
+    Exit { code, message: String::new() }.into()
+}
+
+fn exit_code(error: &anyhow::Error) -> u8 {
+    let config = match error.downcast_ref() {
+        Some(OpenError::Config(config)) => Some(config),
+        _ => error.downcast_ref::<ConfigError>(),
+    };
+    match (error.downcast_ref::<Exit>(), error.downcast_ref::<Unfit>(), config) {
+        (Some(exit), ..) => exit.code,
+        (_, Some(unfit), _) => unfit.exit_code(),
+        (.., None | Some(ConfigError::File { .. })) => 1,
+        (.., Some(_)) => 2,
+    }
+}
+
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let arguments: Vec<_> = arguments.into_iter().collect();
+    #[cfg(unix)]
+    if arguments.get(1).is_some_and(|first| first == crate::upstream::group::KEEPER) {
+        return if crate::upstream::group::keep().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
+    let cli = Cli::parse_from(arguments);
+    log::start();
+    let outcome =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
+            let outcome = runtime.block_on(dispatch(cli));
+            // A read of standard input that is still waiting would hold up an orderly shutdown for ever.
+            runtime.shutdown_background();
+            outcome
+        });
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    print::error(&error.downcast_ref::<Unfit>().map_or_else(|| error.to_string(), Unfit::report));
+    exit_code(&error).into()
+}
+
+async fn dispatch(Cli { place, emit_claude_config, command }: Cli) -> Result<()> {
+    let command = match (command, emit_claude_config) {
+        (None, true) => return entry::emit_all(&place.config()?),
+        (Some(command), false) => command,
+        (Some(_), true) => return Err(usage("`sint --emit-claude-config` takes no command")),
+        (None, false) => return Err(usage(Cli::command().render_help())),
+    };
+    match command {
+        Command::Demo(demo) => demo.run().await,
+        Command::Init(init) => init.run(&place).await,
+        Command::Add(add) => add.run(&place).await,
+        Command::Run(run) => run.run(&place).await,
+        Command::Pending(pending) => pending.run(&place).await,
+        Command::Approve(vote) => vote.run(&place, Choice::Approve).await,
+        Command::Deny(vote) => vote.run(&place, Choice::Deny).await,
+        Command::Approver(approver) => approver.run(&place).await,
+        Command::Token(token) => token.run(&place).await,
+        Command::Seal(seal) => seal.run(&place).await,
+        Command::Verify(verify) => verify.run(&place).await,
+        Command::Audit(audit) => audit.run(&place).await,
+        Command::DemoServer(server) => server.run(),
+    }
+}
+
+impl Place {
+    fn layout(&self) -> Result<Layout, ConfigError> {
+        let home = self.home.as_ref().filter(|home| !home.is_empty());
+        let layout = home.map_or_else(Layout::usual, |home| Ok(Layout::in_folder(home.as_ref())))?;
+        Ok(self.config.iter().fold(layout, |layout, file| layout.with_config(file)))
+    }
+
+    fn config(&self) -> Result<Config, ConfigError> {
+        Config::load(self.layout()?)
+    }
+
+    /// Runs `work` on the installation, and checkpoints whatever it put in the ledger.
+    async fn with<T>(&self, work: impl AsyncFnOnce(&Arc<Installation>) -> Result<T>) -> Result<T> {
+        let installation = Installation::open(self.config()?).await?;
+        let outcome = work(&installation).await;
+        installation.close().await;
+        outcome
+    }
+}

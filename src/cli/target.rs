@@ -1,0 +1,124 @@
+//! How a command names a server: by its name in the config, or by how to start it.
+
+use std::path::Path;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::usage;
+use crate::config::{Config, Server, check_name};
+use crate::gate::{Cause, Unfit};
+use crate::lock::Lock;
+use crate::mcp::{Persona, Section};
+use crate::probe::{Survey, Target};
+use crate::store::Store;
+use crate::upstream::{program, reduced_path};
+
+#[derive(Args, Clone, Default)]
+pub struct Launch {
+    /// Pass this variable on to the server; only its name is stored
+    #[arg(long, value_name = "KEY")]
+    pub env: Vec<String>,
+    /// Pass on the whole environment, secrets included
+    #[arg(long)]
+    pub inherit_env: bool,
+    /// The command that starts the server
+    #[arg(last = true, value_name = "CMD")]
+    pub command: Vec<String>,
+}
+
+/// A server to look at, and the name that it goes by.
+pub struct Named {
+    pub name: String,
+    pub server: Server,
+    /// It is the one in the config, and was not given on the command line.
+    pub configured: bool,
+}
+
+impl Launch {
+    /// The server that these flags describe, if they describe one. It will start as it would from here and now.
+    pub fn server(&self) -> Result<Option<Server>> {
+        if self.env.iter().any(|name| name.is_empty() || name.contains('=')) {
+            return Err(usage(
+                "--env takes a variable's name only, so that no secret lands in a command line; export the value",
+            ));
+        }
+        let Some((command, args)) = self.command.split_first() else { return Ok(None) };
+        Ok(Some(Server {
+            command: Some(command.clone()),
+            args: args.to_vec(),
+            env: self.env.clone(),
+            inherit_env: self.inherit_env,
+            cwd: std::env::current_dir().ok(),
+            path: Some(reduced_path(command)),
+            ..Server::default()
+        }))
+    }
+
+    pub fn named(&self, config: &Config, name: Option<&str>) -> Result<Named> {
+        match (self.server()?, name) {
+            (Some(server), name) => {
+                let name = name.map_or_else(|| guess_name(&server), str::to_owned);
+                Ok(Named { name: check_name(&name)?.to_owned(), server, configured: false })
+            }
+            (None, Some(name)) => {
+                let server = config.settings.servers.get(name).ok_or_else(|| Unfit::new(name, Cause::NotConfigured))?;
+                let mut server = Server { inherit_env: server.inherit_env || self.inherit_env, ..server.clone() };
+                server.env.extend(self.env.iter().cloned());
+                Ok(Named { name: name.to_owned(), server, configured: true })
+            }
+            (None, None) => Err(usage("name a configured server, or give its command after `--`")),
+        }
+    }
+}
+
+/// `server-git` for `uvx server-git==1.0`.
+fn guess_name(server: &Server) -> String {
+    let command = server.command.as_deref().unwrap_or_default();
+    let script = server.args.iter().find(|arg| !arg.starts_with('-')).filter(|_| crate::lock::is_interpreter(command));
+    let last = script.and_then(|script| Path::new(script).file_name()?.to_str()).unwrap_or(program(command));
+    let name = last.split(['@', '=', '.']).next().unwrap_or_default();
+    check_name(name).unwrap_or("server").to_owned()
+}
+
+impl Named {
+    /// A server that is not in the config has its lock in the working folder.
+    pub fn lock_path(&self, config: &Config) -> std::path::PathBuf {
+        if self.configured {
+            config.lock_of(&self.name, &self.server)
+        } else {
+            format!("{}.lock.json", self.name).into()
+        }
+    }
+
+    /// Seals what the server offers now, asking in every way that `old` was asked and as `clients` too.
+    pub async fn look(
+        &self,
+        config: &Config,
+        old: Option<&Lock>,
+        clients: &[Persona],
+        varying: &[String],
+    ) -> Result<(Lock, Survey), Unfit> {
+        let mut all: Vec<_> = old.map(|old| old.clients.clone()).unwrap_or_default();
+        all.extend(clients.iter().filter(|client| old.is_none_or(|old| !old.clients.contains(client))).cloned());
+        let target = Target { config, name: &self.name, server: &self.server };
+        let survey =
+            target.survey(old, &all).await.map_err(|failure| Unfit::new(&self.name, Cause::CannotTell(failure.0)))?;
+        let is_varying = |section: Section, name: &str| {
+            let marked = varying
+                .iter()
+                .any(|marked| marked == name || section == Section::Instructions && marked == "instructions");
+            marked || old.and_then(|old| old.item(section, name)).is_some_and(|item| item.varying)
+        };
+        let mut lock =
+            Lock::seal(old.map_or(&self.name, |old| &old.server), self.server.launch(), &survey.views, is_varying);
+        lock.clients.clone_from(&survey.clients);
+        Ok((lock, survey))
+    }
+
+    /// The store, if there is one yet. Commands that only look at a server work without.
+    pub async fn store(config: &Config) -> Result<Option<Store>> {
+        let exists = config.settings.store.url.is_some() || config.layout.store().exists();
+        Ok(if exists { Some(Store::open(config).await?) } else { None })
+    }
+}

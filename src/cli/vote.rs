@@ -1,0 +1,51 @@
+//! `sint approve` and `sint deny`
+
+use anyhow::Result;
+use clap::Args;
+
+use super::desk::{Access, Desk};
+use super::{Place, print};
+use crate::admin::ApprovalView;
+use crate::approval::{Choice, Status};
+use crate::text::{counted, visible};
+
+#[derive(Args)]
+pub struct Vote {
+    /// The request, from `sint pending`
+    id: String,
+    /// Kept with the vote; on a denial, the agent gets it
+    #[arg(long, value_name = "TEXT")]
+    comment: Option<String>,
+    /// Print the request as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    access: Access,
+}
+
+impl Vote {
+    pub async fn run(self, place: &Place, choice: Choice) -> Result<()> {
+        let voter = self.access.who.voter(&place.config()?)?;
+        let desk = Desk::open(place, &self.access).await?;
+        let voted = async { desk.vote(&voter, &desk.get(&self.id).await?, choice, self.comment).await }.await;
+        desk.close().await;
+        if self.json {
+            print::json(&voted?)
+        } else {
+            print::out(outcome(&voted?))
+        }
+        Ok(())
+    }
+}
+
+pub fn outcome(approval: &ApprovalView) -> String {
+    let call = visible(&format!("{}/{}", approval.server, approval.tool)).into_owned();
+    match approval.status {
+        Status::Denied => format!("Denied {call}."),
+        Status::Pending => format!(
+            "Voted for {call}. It needs {}.",
+            counted(approval.needed.saturating_sub(approval.votes.len()), "more approval")
+        ),
+        _ => format!("Approved {call}. It runs once: now if its caller is still waiting, or else when it calls again."),
+    }
+}

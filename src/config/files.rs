@@ -1,0 +1,61 @@
+//! Reading and writing sint's own files.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::SystemTime;
+
+use super::ConfigError;
+
+pub fn failed(verb: &'static str, path: &Path) -> impl FnOnce(io::Error) -> ConfigError {
+    move |cause| ConfigError::File { verb, path: path.to_owned(), cause }
+}
+
+/// A UTF-8 file's text, less the byte-order mark that some editors add.
+pub fn read_text(path: &Path) -> Result<String, ConfigError> {
+    let bytes = fs::read(path).map_err(failed("read", path))?;
+    let text = String::from_utf8(bytes).map_err(|_| ConfigError::NotUtf8(path.to_owned()))?;
+    Ok(text.strip_prefix('\u{feff}').map_or_else(|| text.clone(), str::to_owned))
+}
+
+/// Makes a folder that only its owner can enter. On Windows the user's profile already sees to that.
+pub fn make_private_folder(path: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
+/// Opens a file for appending, and makes it, for its owner alone, if it is missing.
+pub fn open_private(path: &Path) -> io::Result<File> {
+    path.parent().map(make_private_folder).transpose()?;
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.create(true).append(true).read(true).open(path)
+}
+
+/// Replaces a file in one step, through a link if it is one. It keeps its permissions; a new one is its owner's alone.
+pub fn replace(path: &Path, contents: impl AsRef<[u8]>) -> Result<(), ConfigError> {
+    let write = || {
+        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let folder = path.parent().unwrap_or(&path);
+        make_private_folder(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        if let Ok(old) = fs::metadata(&path) {
+            draft.as_file().set_permissions(old.permissions())?;
+        }
+        draft.write_all(contents.as_ref())?;
+        draft.as_file().sync_all()?;
+        draft.persist(&path).map(drop).map_err(|error| error.error)
+    };
+    write().map_err(failed("write", path))
+}
+
+/// Changes when the file does. `None` if it is missing.
+pub type Stamp = Option<(SystemTime, u64)>;
+
+pub fn stamp(path: &Path) -> Stamp {
+    let metadata = fs::metadata(path).ok()?;
+    Some((metadata.modified().ok()?, metadata.len()))
+}

@@ -1,0 +1,179 @@
+//! Every setting and its default. `config/sint.toml` explains them.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::{Deserialize, Deserializer};
+
+use super::{ConfigError, Server, check_name, with_nearest_name};
+use crate::approval::Approvers;
+
+/// A length of time, written like `40s` or `15m`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span(pub Duration);
+
+impl Span {
+    const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+    pub const fn seconds(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
+    }
+}
+
+impl FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let span = humantime::parse_duration(text).ok().filter(|span| *span <= Self::LONGEST);
+        span.map(Self).ok_or_else(|| format!("`{text}` is not a length of time; write one like 40s, 15m, 4h or 30d"))
+    }
+}
+
+impl<'de> Deserialize<'de> for Span {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        crate::text::deserialize_parsed(deserializer)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub admin: Admin,
+    pub approval: Approval,
+    pub approvers: Approvers,
+    pub limits: Limits,
+    pub paths: Paths,
+    pub servers: BTreeMap<String, Server>,
+    pub store: Store,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Admin {
+    pub listen: SocketAddr,
+}
+
+impl Default for Admin {
+    fn default() -> Self {
+        Self { listen: (Ipv4Addr::LOCALHOST, 7468).into() }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Approval {
+    pub wait: Option<Span>,
+    pub ttl: Span,
+    pub quorum: Option<NonZeroUsize>,
+    pub max_open: usize,
+}
+
+impl Default for Approval {
+    fn default() -> Self {
+        Self { wait: None, ttl: Span::seconds(15 * 60), quorum: None, max_open: 50 }
+    }
+}
+
+impl Approval {
+    /// How long a call of the client with this name waits: safely less than that client will.
+    pub fn wait_for(&self, client: &str) -> Duration {
+        const KNOWN: [(&str, u64); 4] =
+            [("cursor", 25), ("claude-code", 240), ("gemini", 240), ("visual studio code", 240)];
+        let client = client.to_lowercase();
+        let known = KNOWN.iter().find(|(name, _)| client.starts_with(name)).map(|(_, seconds)| *seconds);
+        self.wait.unwrap_or(Span::seconds(known.unwrap_or(40))).0
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    message: ByteSize,
+    pub open_calls: usize,
+    pub start: Span,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { message: ByteSize::mib(64), open_calls: 1024, start: Span::seconds(120) }
+    }
+}
+
+impl Limits {
+    pub fn message(&self) -> usize {
+        usize::try_from(self.message.as_u64()).unwrap_or(usize::MAX)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Paths {
+    pub keys: Option<PathBuf>,
+    pub locks: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Store {
+    pub url: Option<String>,
+}
+
+impl Settings {
+    pub(super) fn layered(
+        path: &Path,
+        text: &str,
+        variables: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<Self, ConfigError> {
+        // The file is first read alone, because layering forgets which line a key was on.
+        let mut settings: Self =
+            toml::from_str(text).map_err(|error| ConfigError::in_toml(path, text, error.span(), error.message()))?;
+        let overrides: config::Map<_, _> = variables.into_iter().filter(|(name, _)| Self::is_override(name)).collect();
+        if !overrides.is_empty() {
+            let variables = config::Environment::with_prefix("SINT").prefix_separator("_").separator("__");
+            settings = config::Config::builder()
+                .add_source(config::File::from_str(text, config::FileFormat::Toml))
+                .add_source(variables.source(Some(overrides)))
+                .build()
+                .and_then(config::Config::try_deserialize)
+                .map_err(|error| ConfigError::Variable(with_nearest_name(&error.to_string())))?;
+        }
+        settings.check().map_err(|cause| ConfigError::Invalid { path: path.to_owned(), cause })?;
+        Ok(settings)
+    }
+
+    /// How many approvers T3 needs: unless the config says, two wherever there are two.
+    pub fn quorum(&self) -> NonZeroUsize {
+        self.approval.quorum.or(NonZeroUsize::new(self.approvers.len().min(2))).unwrap_or(NonZeroUsize::MIN)
+    }
+
+    pub fn is_override(variable: &str) -> bool {
+        variable.starts_with("SINT_") && variable.contains("__")
+    }
+
+    fn check(&self) -> Result<(), String> {
+        for name in self.approvers.keys().chain(self.servers.keys()) {
+            check_name(name).map_err(|error| error.to_string())?;
+        }
+        for (name, server) in &self.servers {
+            server.check().map_err(|cause| format!("[servers.{name}] {cause}"))?;
+        }
+        let mut owners = BTreeMap::new();
+        for (name, key) in self.approvers.iter().flat_map(|(name, one)| one.keys.iter().map(move |key| (name, key))) {
+            if let Some(other) = owners.insert(key, name).filter(|other| *other != name) {
+                return Err(format!("`{other}` and `{name}` share a key, so one person would count twice; remove one"));
+            }
+        }
+        match self.approval.quorum.map(NonZeroUsize::get) {
+            Some(needed) if needed > self.approvers.len() => Err(format!(
+                "`approval.quorum` is {needed} and cannot be met by {}; add an approver, or lower it in the file",
+                crate::text::counted(self.approvers.len(), "approver")
+            )),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! A call that needs people: asking them, waiting for them, and spending their answer.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use super::{Admitted, Case, Decision, Denial, Gate, Grounds, Ticket, unavailable};
+use crate::approval::{Approval, Choice, Quorum, Status, Terms};
+use crate::audit::{Entry, Event};
+use crate::digest::Digest;
+use crate::json::{Document, Json};
+use crate::mcp::Request;
+use crate::policy::{Refusal, Verdict};
+use crate::queue::Asked;
+use crate::store::StoreError;
+use crate::tier::Tier;
+use crate::time::Timestamp;
+use crate::token::Token;
+
+pub struct Escalation {
+    case: Case,
+    terms: Terms,
+}
+
+impl Escalation {
+    pub fn request(&self) -> &Request {
+        &self.case.request
+    }
+
+    pub fn terms(&self) -> &Terms {
+        &self.terms
+    }
+}
+
+/// A request that the store calls approved. [`Gate::spend`] finds out whether it is.
+pub struct Approved(Approval);
+
+impl Gate {
+    pub(super) async fn escalate(&self, case: Case, tier: Tier, reasons: Vec<String>, quorum: Quorum) -> Decision {
+        match self.continued(&case).await {
+            Ok(None) => {}
+            Ok(Some(id)) => {
+                let admitted = self.admit(case, Grounds::Approval { tier, id: &id, votes: &[] }).await;
+                return admitted.map_or_else(Decision::Deny, Decision::Forward);
+            }
+            Err(error) => return Decision::Deny(self.deny(&case, tier, unavailable("store", &error))),
+        }
+        let (caller, server) = (case.token.caller().to_owned(), self.server.clone());
+        let tool = case.request.subject().unwrap_or_default().into_owned();
+        Decision::Escalate(Box::new(Escalation { case, terms: Terms { caller, server, tool, tier, reasons, quorum } }))
+    }
+
+    /// Opens or joins the call's request, and waits until it is settled or `patience` ends.
+    pub async fn approved(
+        &self,
+        escalation: &Escalation,
+        patience: impl Future<Output = ()>,
+    ) -> Result<Approved, Denial> {
+        let Escalation { case, terms } = escalation;
+        match self.wait(escalation, patience).await {
+            Ok(approval) => Ok(Approved(approval)),
+            // The record says `hold` already.
+            Err(pending @ Refusal::Pending { .. }) => Err(Denial::new(case, terms.tier, pending)),
+            Err(refusal) => Err(self.deny(&Case { at: Timestamp::now(), ..case.clone() }, terms.tier, refusal)),
+        }
+    }
+
+    async fn wait(&self, escalation: &Escalation, patience: impl Future<Output = ()>) -> Result<Approval, Refusal> {
+        let (mut patience, mut changes) = (pin!(patience), self.installation.changes());
+        let mut approval = self.ask(escalation).await?;
+        loop {
+            let now = Timestamp::now();
+            approval = match approval.status_at(now) {
+                Status::Approved => return Ok(approval),
+                Status::Expired => return Err(Refusal::ApprovalExpired { approval: approval.id }),
+                Status::Denied => {
+                    let denial = approval.ballots().find(|ballot| ballot.decision == Choice::Deny);
+                    let comment = denial.and_then(|ballot| ballot.comment);
+                    return Err(Refusal::ApprovalDenied { approval: approval.id, comment });
+                }
+                // Another caller of the same call got there first.
+                Status::Spent => self.ask(escalation).await?,
+                Status::Pending => {
+                    tokio::select! {
+                        () = &mut patience => return Err(pending(&approval)),
+                        () = tokio::time::sleep(approval.expires_at.since(now)) => {}
+                        _ = changes.changed() => {}
+                    }
+                    let stored = self.installation.store.request(&approval.id).await;
+                    stored.map_err(|error| unavailable("store", &error))?.ok_or(Refusal::Unavailable("store"))?
+                }
+            };
+        }
+    }
+
+    async fn ask(&self, Escalation { case, terms }: &Escalation) -> Result<Approval, Refusal> {
+        let call = Document::parse(case.call(&self.server, &["_meta"]));
+        let call = call.map_err(|error| Refusal::BadArguments(error.to_string()))?;
+        let (masked, _) = case.masker().json(call.root(), usize::MAX);
+        let max_open = self.installation.rules.load().config.settings.approval.max_open;
+        let asked = self.installation.queue.ask(terms.clone(), call.text(), &masked, max_open).await;
+        match asked.map_err(|error| unavailable("store", &error))? {
+            Asked::Full => Err(Refusal::QueueFull(max_open)),
+            Asked::Joined(approval) => Ok(approval),
+            Asked::Opened(approval) => {
+                let entry = Entry { approval: Some(&approval.id), ..Entry::of(Event::Hold) };
+                self.record(case, terms.tier, entry).map_err(|error| unavailable("ledger", &error))?;
+                tracing::info!(
+                    "{} `{}` waits for approval: sint approve {}",
+                    terms.tier,
+                    crate::text::visible(&terms.tool),
+                    approval.id
+                );
+                self.installation.nudge();
+                Ok(approval)
+            }
+        }
+    }
+
+    /// The answer for a call that was approved too late to run this time. Its approval stays unspent.
+    pub fn too_late(&self, escalation: &Escalation, Approved(approval): &Approved) -> Denial {
+        Denial::new(&escalation.case, escalation.terms.tier, pending(approval))
+    }
+
+    /// Judges the call again as things stand now, then uses the approval up.
+    ///
+    /// `Ok(None)` if it is gone or no longer suffices, and the call must ask again.
+    pub async fn spend(
+        &self,
+        token: &Arc<Token>,
+        escalation: &mut Escalation,
+        Approved(approval): Approved,
+    ) -> Result<Option<Admitted>, Denial> {
+        let case = self.case(token, escalation.case.request.clone());
+        let (tier, reasons, quorum) = match self.judge(&case).await {
+            Verdict::Forward { tier } => return self.admit(case, Grounds::Tier(tier)).await.map(Some),
+            Verdict::Deny { tier, refusal } => return Err(self.deny(&case, tier, refusal)),
+            Verdict::Hold { tier, reasons, quorum } => (tier, reasons, quorum),
+        };
+        let (digest, rules) = (Digest::of(case.call(&self.server, &["_meta"])), self.installation.rules());
+        // Spend first. A crash after this line loses an approval, which can be given again.
+        // The other order could run a payment twice.
+        match self.installation.queue.spend(&approval.id, digest, &quorum, &rules.policy.approvers).await {
+            Ok(Some(votes)) => {
+                self.admit(case, Grounds::Approval { tier, id: &approval.id, votes: &votes }).await.map(Some)
+            }
+            Ok(None) => {
+                *escalation = Escalation { case, terms: Terms { tier, reasons, quorum, ..escalation.terms.clone() } };
+                Ok(None)
+            }
+            Err(error) => Err(self.deny(&case, tier, unavailable("store", &error))),
+        }
+    }
+
+    /// Lets the next round of an approved call go once, without a new approval.
+    pub(super) async fn allow_next_round(&self, ticket: &Ticket, state: Option<Json<'_>>) -> Result<(), StoreError> {
+        let Some((approval, call)) = &ticket.approved else { return Ok(()) };
+        let expires_at = Timestamp::now() + self.installation.rules.load().policy.ttl;
+        let mut transaction = self.installation.store.begin().await?;
+        transaction.insert_continuation(round(call, state), approval, expires_at).await?;
+        transaction.commit().await
+    }
+
+    /// The approval that `case` is a later round of, if any. Asking uses it up.
+    async fn continued(&self, case: &Case) -> Result<Option<String>, StoreError> {
+        let state = case.request.param("requestState");
+        if state.is_none() && case.request.param("inputResponses").is_none() {
+            return Ok(None);
+        }
+        let mut transaction = self.installation.store.begin().await?;
+        let taken =
+            transaction.take_continuation(round(&case.digest_across_rounds(&self.server), state), case.at).await?;
+        transaction.commit().await.map(|()| taken)
+    }
+}
+
+fn round(call: &Digest, state: Option<Json<'_>>) -> Digest {
+    call.then(state.map_or_else(|| "null".into(), Json::canonical))
+}
+
+fn pending(approval: &Approval) -> Refusal {
+    Refusal::Pending {
+        approval: approval.id.clone(),
+        votes: approval.votes.len(),
+        needed: approval.terms.quorum.needed(),
+    }
+}

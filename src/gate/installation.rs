@@ -1,0 +1,199 @@
+//! What all gates of one process share: rules, locks, the store and the ledger.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwap;
+use dashmap::DashMap;
+use tokio::sync::{Notify, watch};
+
+use super::{Cause, Sealed, Unfit, links};
+use crate::audit::Ledger;
+use crate::config::files::{self, Stamp};
+use crate::config::{Config, ConfigError, Editor, Keys, Layout, Server, user_name};
+use crate::key::PublicKey;
+use crate::lock::Lock;
+use crate::policy::{Own, Policy, Refusal};
+use crate::queue::Queue;
+use crate::store::{Store, StoreError};
+use crate::time::Timestamp;
+use crate::token::{Claims, Scope, Token, TokenError};
+
+/// Past this age, cached state might hide a revocation, and calls stop.
+const STALE: Duration = Duration::from_secs(5);
+const MINTED_LIFE: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Token(#[from] TokenError),
+}
+
+/// Everything that is read from the config, replaced as one when that changes.
+pub struct Rules {
+    pub config: Config,
+    pub policy: Policy,
+    pub issuers: Vec<PublicKey>,
+}
+
+impl Rules {
+    pub(super) fn load(config: Config) -> Result<Self, ConfigError> {
+        let settings = &config.settings;
+        let paths = config.own_paths().iter().map(|path| links::resolve(path)).collect();
+        let policy = Policy {
+            own: Own { paths, admin: settings.admin.listen },
+            approvers: settings.approvers.clone(),
+            quorum: settings.quorum(),
+            ttl: settings.approval.ttl.0,
+        };
+        Ok(Self { issuers: vec![Keys::read(&config.keys().issuer())?.public()], policy, config })
+    }
+}
+
+/// What other processes can change, as it was last read from the store.
+#[derive(Default)]
+pub(super) struct Shared {
+    pub(super) revoked: HashSet<String>,
+}
+
+pub(super) struct Loaded {
+    pub(super) sealed: Result<Arc<Sealed>, Unfit>,
+    /// Set for a server that is not in the config.
+    pub(super) adopted: Option<Server>,
+    pub(super) stamp: Stamp,
+}
+
+pub struct Installation {
+    pub store: Store,
+    pub ledger: Arc<Ledger>,
+    pub queue: Queue,
+    pub(super) rules: ArcSwap<Rules>,
+    pub(super) servers: DashMap<String, Loaded>,
+    pub(super) shared: ArcSwap<Shared>,
+    pub(super) read_at: parking_lot::Mutex<Instant>,
+    pub(super) version: watch::Sender<i64>,
+    pub(super) nudged: Notify,
+    /// The last edit of the config, if it was broken and so is not in force.
+    pub(super) problem: parking_lot::Mutex<Option<String>>,
+}
+
+impl Installation {
+    /// Opens an installation, first making whatever `sint init` would.
+    pub async fn create(layout: Layout) -> Result<Arc<Self>, OpenError> {
+        let mut editor = Editor::open(layout)?;
+        editor.initialise()?;
+        Self::open(editor.save()?).await
+    }
+
+    /// From here on it follows changes to the config, the locks and the store, until it is dropped.
+    pub async fn open(config: Config) -> Result<Arc<Self>, OpenError> {
+        let ledger = Arc::new(Ledger::new(config.layout.audit(), Keys::read(&config.keys().ledger())?));
+        let store = Store::open(&config).await?;
+        let installation = Arc::new(Self {
+            queue: Queue::new(store.clone(), ledger.clone()),
+            store,
+            ledger,
+            rules: ArcSwap::from_pointee(Rules::load(config)?),
+            servers: DashMap::new(),
+            shared: ArcSwap::default(),
+            read_at: Instant::now().into(),
+            version: watch::Sender::new(-1),
+            nudged: Notify::new(),
+            problem: None.into(),
+        });
+        installation.read_shared().await?;
+        super::watch::start(&installation);
+        Ok(installation)
+    }
+
+    /// Saves the ledger's last checkpoint.
+    pub async fn close(&self) {
+        if let Err(error) = self.ledger.checkpoint(&self.store).await {
+            tracing::warn!("the ledger's last entries have no checkpoint: {error}");
+        }
+        self.store.close().await;
+    }
+
+    pub fn rules(&self) -> Arc<Rules> {
+        self.rules.load_full()
+    }
+
+    /// Fires whenever any process changes the store.
+    pub fn changes(&self) -> watch::Receiver<i64> {
+        let changes = self.version.subscribe();
+        self.nudge();
+        changes
+    }
+
+    /// Looks at the store now, because this process has just changed it.
+    pub fn nudge(&self) {
+        self.nudged.notify_one();
+    }
+
+    pub fn problem(&self) -> Option<String> {
+        self.problem.lock().clone()
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.read_at.lock().elapsed() < STALE
+    }
+
+    pub fn sealed(&self, name: &str) -> Result<Arc<Sealed>, Unfit> {
+        if let Some(loaded) = self.servers.get(name) {
+            return loaded.sealed.clone();
+        }
+        let config = &self.rules.load().config;
+        let server = config.settings.servers.get(name).ok_or_else(|| Unfit::new(name, Cause::NotConfigured))?;
+        self.servers.entry(name.to_owned()).or_insert_with(|| Loaded::read(config, name, server)).sealed.clone()
+    }
+
+    /// Makes a server that is not in the config known to this process. If it names a lock file, that is followed.
+    pub fn adopt(&self, name: &str, server: Server, lock: Lock) -> Result<(), Unfit> {
+        let config = &self.rules.load().config;
+        let stamp = files::stamp(&config.lock_of(name, &server));
+        let sealed = Sealed::new(config, name, server.clone(), lock)?;
+        self.servers.insert(name.to_owned(), Loaded { sealed: Ok(sealed), adopted: Some(server), stamp });
+        Ok(())
+    }
+
+    pub fn verify(&self, token: &str) -> Result<Token, TokenError> {
+        Token::verify(token, &self.rules.load().issuers)
+    }
+
+    pub fn sign(&self, claims: &Claims) -> Result<String, OpenError> {
+        Ok(claims.sign(&Keys::read(&self.rules.load().config.keys().issuer())?)?)
+    }
+
+    /// A token for all of one server, for a client that brings none. It is checked like any other.
+    pub fn mint(&self, server: &str) -> Result<Token, OpenError> {
+        let claims =
+            Claims::new(&format!("agent:{}", user_name()), vec![Scope::all_of(server)], Timestamp::now(), MINTED_LIFE);
+        Ok(self.verify(&self.sign(&claims)?)?)
+    }
+
+    pub fn check_token(&self, token: &Token, now: Timestamp) -> Result<(), Refusal> {
+        if now >= token.claims().expires_at() {
+            return Err(Refusal::TokenExpired);
+        }
+        if self.shared.load().revoked.contains(&token.claims().id)
+            || !self.rules.load().issuers.contains(token.issuer())
+        {
+            return Err(Refusal::TokenRevoked);
+        }
+        if self.is_current() { Ok(()) } else { Err(Refusal::Unavailable("store")) }
+    }
+}
+
+impl Loaded {
+    pub(super) fn read(config: &Config, name: &str, server: &Server) -> Self {
+        let path = config.lock_of(name, server);
+        let stamp = files::stamp(&path);
+        let sealed = Sealed::read_lock(name, &path).and_then(|lock| Sealed::new(config, name, server.clone(), lock));
+        Self { sealed, adopted: None, stamp }
+    }
+}

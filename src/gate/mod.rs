@@ -1,0 +1,209 @@
+//! One request in; forward, deny or escalate out. This is the library's front door.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use serde_json::json;
+//! use sint::config::{Layout, Server};
+//! use sint::gate::{Decision, Gate, Installation};
+//! use sint::lock::{Declared, Lock, View};
+//! use sint::mcp::{Era, Request, Section};
+//!
+//! # #[tokio::main]
+//! # async fn main() -> anyhow::Result<()> {
+//! let folder = tempfile::tempdir()?;
+//! let installation = Installation::create(Layout::in_folder(folder.path())).await?;
+//!
+//! // `sint add` seals what a live server declares. Here the declarations are written out.
+//! let server = Server { command: Some("files-server".into()), ..Server::default() };
+//! let declared = ["read_file", "delete_file"].map(|name| Declared::new(Section::Tools, json!({"name": name})));
+//! let view = View { era: Era::Initialize, declared: declared.into() };
+//! let lock = Lock::seal("files", server.launch(), &[view], |_, _| false);
+//! installation.adopt("files", server, lock)?;
+//!
+//! let gate = Gate::new(installation.clone(), "files");
+//! let token = Arc::new(installation.mint("files")?);
+//! let call = |tool: &str| {
+//!     let params = json!({"name": tool, "arguments": {"path": "notes.txt"}});
+//!     Request::parse(&json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).to_string())
+//! };
+//!
+//! assert!(matches!(gate.check(&token, call("read_file")?).await, Decision::Forward(_)));
+//! assert!(matches!(gate.check(&token, call("delete_file")?).await, Decision::Escalate(_)));
+//! assert!(matches!(gate.check(&token, call("format_disk")?).await, Decision::Deny(_)));
+//! # Ok(())
+//! # }
+//! ```
+
+mod denial;
+mod escalation;
+mod installation;
+mod links;
+mod record;
+mod release;
+mod sealed;
+mod surface;
+mod watch;
+
+use std::sync::Arc;
+
+pub use denial::Denial;
+pub use escalation::{Approved, Escalation};
+pub use installation::{Installation, OpenError, Rules};
+use parking_lot::RwLock;
+pub use record::{Admitted, Ticket};
+use record::{Case, Grounds};
+pub use sealed::{Cause, Sealed, Unfit};
+use surface::Standing;
+
+use crate::json::{Json, Kind};
+use crate::mcp::{Method, Request, Section};
+use crate::policy::{Call, Refusal, Verdict};
+use crate::text::brief;
+use crate::tier::Tier;
+use crate::time::Timestamp;
+use crate::token::Token;
+
+#[must_use]
+pub enum Decision {
+    /// It is on record, and may go to the server.
+    Forward(Admitted),
+    Deny(Denial),
+    /// It needs people first: see [`Gate::approved`].
+    Escalate(Box<Escalation>),
+}
+
+/// The gate in front of one running server.
+pub struct Gate {
+    installation: Arc<Installation>,
+    server: String,
+    standing: RwLock<Standing>,
+}
+
+impl Gate {
+    pub fn new(installation: Arc<Installation>, server: &str) -> Self {
+        Self { installation, server: server.to_owned(), standing: RwLock::default() }
+    }
+
+    pub fn installation(&self) -> &Arc<Installation> {
+        &self.installation
+    }
+
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    pub fn sealed(&self) -> Result<Arc<Sealed>, Unfit> {
+        self.installation.sealed(&self.server)
+    }
+
+    pub async fn check(&self, token: &Arc<Token>, request: Request) -> Decision {
+        let case = self.case(token, request);
+        match self.judge(&case).await {
+            Verdict::Forward { tier } => {
+                self.admit(case, Grounds::Tier(tier)).await.map_or_else(Decision::Deny, Decision::Forward)
+            }
+            Verdict::Deny { tier, refusal } => Decision::Deny(self.deny(&case, tier, refusal)),
+            Verdict::Hold { tier, reasons, quorum } => self.escalate(case, tier, reasons, quorum).await,
+        }
+    }
+
+    /// The verdict on `request`, with nothing recorded and nothing spent.
+    pub async fn explain(&self, token: &Arc<Token>, request: Request) -> Verdict {
+        self.judge(&self.case(token, request)).await
+    }
+
+    fn case(&self, token: &Arc<Token>, request: Request) -> Case {
+        Case { request, token: token.clone(), sealed: self.sealed().ok(), at: Timestamp::now() }
+    }
+
+    async fn judge(&self, case: &Case) -> Verdict {
+        let verdict = match case.request.method() {
+            Method::CallTool => self.judge_call(case),
+            Method::Initialize | Method::Discover | Method::Housekeeping => Ok(Verdict::Forward { tier: Tier::T0 }),
+            _ => self.judge_other(case).await.map(|()| Verdict::Forward { tier: Tier::T0 }),
+        };
+        verdict.unwrap_or_else(|refusal| Verdict::Deny { tier: case.sealed_tier(), refusal })
+    }
+
+    /// What every request needs: a live token, and a server that is still the sealed one.
+    fn preconditions<'c>(&self, case: &'c Case) -> Result<&'c Sealed, Refusal> {
+        self.installation.check_token(&case.token, case.at)?;
+        let sealed = case.sealed.as_ref().filter(|sealed| !self.standing.read().is_stopped(sealed));
+        sealed.map(Arc::as_ref).ok_or(Refusal::SurfaceChanged)
+    }
+
+    fn require_sealed(&self, sealed: &Sealed, section: Section, name: &str) -> Result<(), Refusal> {
+        match sealed.lock.item(section, name) {
+            None => Err(Refusal::NotSealed(section.noun())),
+            Some(_) if self.standing.read().is_withheld(section, name) => Err(Refusal::SurfaceChanged),
+            Some(_) => Ok(()),
+        }
+    }
+
+    fn judge_call(&self, case: &Case) -> Result<Verdict, Refusal> {
+        let sealed = self.preconditions(case)?;
+        let name = case.request.subject().unwrap_or_default();
+        self.require_sealed(sealed, Section::Tools, &name)?;
+        let tool = sealed.tools.get(name.as_ref()).ok_or(Refusal::NotSealed("tool"))?;
+        let arguments = case.request.param("arguments").filter(|arguments| arguments.kind() != Kind::Null);
+        if arguments.is_some_and(|arguments| arguments.kind() != Kind::Object) {
+            return Err(Refusal::BadArguments("`arguments` must be an object".into()));
+        }
+        if let Some(responses) = case.request.param("inputResponses") {
+            self.learn_roots(responses);
+        }
+        Ok(self.installation.rules.load().policy.judge(Call {
+            server: &self.server,
+            tool: &name,
+            sealed: &tool.assessment,
+            parameters: &tool.parameters,
+            arguments,
+            token: &case.token,
+            places: &self.places(sealed),
+        }))
+    }
+
+    async fn judge_other(&self, case: &Case) -> Result<(), Refusal> {
+        let Case { request, token, .. } = case;
+        let sealed = self.preconditions(case)?;
+        let subject = request.subject().unwrap_or_default();
+        let in_scope = |kind: &str, name: &str| {
+            if token.allows(&self.server, &format!("{kind}/{name}")) { Ok(()) } else { Err(Refusal::OutOfScope) }
+        };
+        let completes_prompt =
+            request.param("ref").and_then(|target| target.get("type")).is_some_and(|kind| kind.is("ref/prompt"));
+        match request.method() {
+            Method::Unknown if !sealed.server.methods.iter().any(|method| *method == request.method_name()) => {
+                return Err(Refusal::UnknownMethod(brief(&request.method_name(), 64)));
+            }
+            _ if !token.reaches(&self.server) => return Err(Refusal::OutOfScope),
+            Method::Unknown => in_scope("methods", &request.method_name())?,
+            Method::Complete if !completes_prompt => in_scope("resources", &subject)?,
+            Method::GetPrompt | Method::Complete => {
+                self.require_sealed(sealed, Section::Prompts, &subject)?;
+                in_scope("prompts", &subject)?;
+            }
+            Method::ReadResource | Method::Subscribe => in_scope("resources", &subject)?,
+            Method::Listen => {
+                let filter = request.param("notifications").into_iter().flat_map(Json::members);
+                let mut uris = filter.flat_map(|(_, wanted)| wanted.items()).filter_map(Json::as_str);
+                uris.try_for_each(|uri| in_scope("resources", &uri))?;
+            }
+            Method::Task => match self.installation.store.owns_task(&self.server, &subject, token.caller()).await {
+                Ok(true) => {}
+                Ok(false) => return Err(Refusal::NoSuchTask),
+                Err(error) => return Err(unavailable("store", &error)),
+            },
+            _ => return Ok(()),
+        }
+        let rules = self.installation.rules.load();
+        request.params().map_or(Ok(()), |params| rules.policy.own.refuse(params, false, &self.places(sealed)))
+    }
+}
+
+/// The operator gets the cause, and the agent only the fact.
+fn unavailable(part: &'static str, error: &dyn std::error::Error) -> Refusal {
+    tracing::error!("the {part} is unavailable, so a call did not go: {error}");
+    Refusal::Unavailable(part)
+}

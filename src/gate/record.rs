@@ -1,0 +1,164 @@
+//! Puts each decision on record. The one place that builds an [`Admitted`].
+
+use std::sync::Arc;
+
+use super::{Denial, Gate, Sealed, unavailable};
+use crate::approval::Vote;
+use crate::audit::{Entry, Event, Receipt};
+use crate::digest::Digest;
+use crate::json;
+use crate::mcp::{Method, Request};
+use crate::policy::Refusal;
+use crate::secret::Masker;
+use crate::text::head;
+use crate::tier::Tier;
+use crate::time::Timestamp;
+use crate::token::Token;
+
+/// The ledger keeps about this many bytes of the arguments of a request that no person was asked about.
+const RECORDED_BYTES: usize = 1024;
+
+/// A request that the gate let through. Not `Clone`: one admission buys one request.
+pub struct Admitted {
+    request: Request,
+    ticket: Ticket,
+    _recorded: Option<Receipt>,
+}
+
+impl Admitted {
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
+    /// To be shown to [`Gate::release`] with the answer.
+    pub fn ticket(&self) -> Ticket {
+        self.ticket.clone()
+    }
+
+    pub fn into_request(self) -> Request {
+        self.request
+    }
+}
+
+/// What the gate needs to know about a request when its answer comes back.
+#[derive(Clone)]
+pub struct Ticket {
+    pub(super) method: Method,
+    pub(super) token: Arc<Token>,
+    /// The approval that the call ran on, and the call less what changes from round to round.
+    pub(super) approved: Option<(String, Digest)>,
+}
+
+/// A request with all that was true when it was judged.
+#[derive(Clone)]
+pub(super) struct Case {
+    pub(super) request: Request,
+    pub(super) token: Arc<Token>,
+    pub(super) sealed: Option<Arc<Sealed>>,
+    pub(super) at: Timestamp,
+}
+
+pub(super) enum Grounds<'a> {
+    Tier(Tier),
+    /// No votes for a later round of an approved call.
+    Approval {
+        tier: Tier,
+        id: &'a str,
+        votes: &'a [Vote],
+    },
+}
+
+impl Case {
+    fn tool(&self) -> Option<&super::sealed::Tool> {
+        let tools = &self.sealed.as_ref().filter(|_| self.request.method() == Method::CallTool)?.tools;
+        tools.get(self.request.subject()?.as_ref())
+    }
+
+    pub(super) fn sealed_tier(&self) -> Tier {
+        self.tool().map_or(Tier::T0, |tool| tool.assessment.tier)
+    }
+
+    pub(super) fn masker(&self) -> &Masker {
+        self.sealed.as_ref().map_or(Masker::PLAIN, |sealed| &sealed.masker)
+    }
+
+    /// What an approval is bound to, as canonical JSON: caller, sealed definition, parameters and server.
+    pub(super) fn call(&self, server: &str, skip: &[&str]) -> String {
+        let mut call = String::with_capacity(self.request.document().text().len() + 160);
+        call.extend(["{\"caller\":", &json::to_string(self.token.caller()), ",\"definition\":\""]);
+        call.extend([self.tool().map_or("", |tool| &tool.definition), "\",\"params\":"]);
+        match self.request.params() {
+            Some(params) => params.write_canonical(skip, &mut call),
+            None => call.push_str("null"),
+        }
+        call.extend([",\"server\":", &json::to_string(server), "}"]);
+        call
+    }
+
+    /// The same for every round of one call.
+    pub(super) fn digest_across_rounds(&self, server: &str) -> Digest {
+        Digest::of(self.call(server, &["_meta", "inputResponses", "requestState"]))
+    }
+}
+
+impl Gate {
+    pub(super) async fn admit(&self, case: Case, grounds: Grounds<'_>) -> Result<Admitted, Denial> {
+        let method = case.request.method();
+        let (tier, approval, votes) = match grounds {
+            Grounds::Tier(tier) => (tier, None, &[][..]),
+            Grounds::Approval { tier, id, votes } => (tier, Some(id), votes),
+        };
+        let names_nothing = matches!(
+            method,
+            Method::Initialize | Method::Discover | Method::List(_) | Method::ListResources | Method::Housekeeping
+        );
+        let recorded = match (!names_nothing)
+            .then(|| self.record(&case, tier, Entry { approval, votes, ..Entry::of(Event::Forward) }))
+        {
+            Some(Ok(receipt)) if tier.needs_approval() => Some(receipt.synced().await),
+            other => other,
+        };
+        let recorded = recorded.transpose().map_err(|error| Denial::new(&case, tier, unavailable("ledger", &error)))?;
+        let approved = approval.map(|id| (id.to_owned(), case.digest_across_rounds(&self.server)));
+        Ok(Admitted {
+            request: case.request,
+            ticket: Ticket { method, token: case.token, approved },
+            _recorded: recorded,
+        })
+    }
+
+    pub(super) fn deny(&self, case: &Case, tier: Tier, refusal: Refusal) -> Denial {
+        let entry = Entry { code: Some(refusal.code()), approval: refusal.approval(), ..Entry::of(Event::Deny) };
+        if let Err(error) = self.record(case, tier, entry) {
+            tracing::error!("a denial is not in the ledger: {error}");
+        }
+        Denial::new(case, tier, refusal)
+    }
+
+    pub(super) fn record(&self, case: &Case, tier: Tier, entry: Entry<'_>) -> std::io::Result<Receipt> {
+        let Case { request, token, .. } = case;
+        let is_call = request.method() == Method::CallTool;
+        let limit = if tier.needs_approval() && entry.event != Event::Deny { usize::MAX } else { RECORDED_BYTES };
+        let arguments = if is_call { request.param("arguments") } else { request.params() };
+        let arguments = arguments.map(|arguments| case.masker().json(arguments, limit));
+        let (method, tool) = (request.method_name(), request.subject().filter(|_| is_call));
+        // A name that is not sealed is the agent's own text.
+        let tool = tool
+            .as_ref()
+            .map(|name| if case.tool().is_some() { name.as_ref().into() } else { case.masker().text(head(name, 256)) });
+        let method = (!is_call).then(|| case.masker().text(head(&method, 256)));
+        let entry = Entry {
+            server: Some(&self.server),
+            caller: Some(token.caller()),
+            token: Some(&token.claims().id),
+            method: method.as_deref(),
+            tool: tool.as_deref(),
+            tier: case.tool().map(|_| tier),
+            digest: Some(Digest::of(case.call(&self.server, &["_meta"]))),
+            cut: arguments.as_ref().is_some_and(|(_, cut)| *cut),
+            arguments: arguments.as_ref().map(|(masked, _)| masked.as_str()),
+            ..entry
+        };
+        self.installation.ledger.append(case.at, &entry)
+    }
+}

@@ -1,0 +1,148 @@
+//! A server's settings and lock, prepared once so that a call needs only look-ups.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::links;
+use crate::config::{Config, Home, Server, files};
+use crate::digest::Digest;
+use crate::json;
+use crate::lock::{Drift, Grade, Lock};
+use crate::mcp::{RpcError, code};
+use crate::policy::Places;
+use crate::secret::Masker;
+use crate::tier::Assessment;
+
+pub struct Sealed {
+    pub server: Server,
+    pub lock: Lock,
+    pub masker: Masker,
+    pub(super) tools: HashMap<String, Tool>,
+    pub(super) places: Places,
+}
+
+pub(super) struct Tool {
+    pub(super) assessment: Assessment,
+    /// The digest of its sealed definitions, which binds an approval to them.
+    pub(super) definition: String,
+    pub(super) parameters: Vec<String>,
+}
+
+impl Sealed {
+    /// Compares the launch, since starting a server already runs its code with its secrets.
+    pub(super) fn new(config: &Config, name: &str, server: Server, lock: Lock) -> Result<Arc<Self>, Unfit> {
+        let drift = lock.launch_drift(&server.launch());
+        if drift.grade().is_some() {
+            return Err(Unfit::new(name, Cause::Drift(drift)));
+        }
+        let prepare = |(tool, item): (&String, &crate::lock::Item)| {
+            let mut assessment = item.assess(&lock.server);
+            if let Some(sealed) = item.tier.filter(|sealed| *sealed > assessment.tier) {
+                assessment.tier = sealed;
+                assessment.reasons.insert(0, format!("The lock has it as {sealed}."));
+            }
+            let properties =
+                item.definitions.iter().filter_map(|one| one.pointer("/inputSchema/properties")?.as_object());
+            let parameters = properties.flat_map(|properties| properties.keys().cloned()).collect();
+            let definition = Digest::of(json::to_string(&item.definitions)).to_string();
+            (tool.clone(), Tool { assessment, definition, parameters })
+        };
+        let tools = lock.tools.iter().map(prepare).collect();
+        let places = places(config, name, &server);
+        Ok(Arc::new(Self { masker: server.masker(), server, lock, tools, places }))
+    }
+
+    pub fn read_lock(name: &str, path: &Path) -> Result<Lock, Unfit> {
+        let text = files::read_text(path).map_err(|error| match error {
+            error if error.is_missing_file() => Cause::NoLock(path.to_owned()),
+            error => Cause::BadLock(error.to_string()),
+        });
+        let broken = |error| Cause::BadLock(format!("{}: {error}", path.display()));
+        text.and_then(|text| Lock::parse(&text).map_err(broken)).map_err(|cause| Unfit::new(name, cause))
+    }
+
+    pub fn assessment(&self, tool: &str) -> Option<&Assessment> {
+        self.tools.get(tool).map(|tool| &tool.assessment)
+    }
+}
+
+fn places(config: &Config, name: &str, server: &Server) -> Places {
+    let cwd = server.cwd.as_ref().map(|cwd| config.locate(cwd)).or_else(|| std::env::current_dir().ok());
+    let private = (server.home == Home::Private).then(|| links::resolve(&config.layout.servers.join(name)));
+    let homes: Vec<_> = std::env::home_dir().into_iter().chain(private.clone()).collect();
+    let mut places = Places { bases: cwd.into_iter().collect(), homes, private, resolve: links::resolve };
+    let values = server.args.iter().map(|arg| arg.rsplit('=').next().unwrap_or(arg));
+    let folders: Vec<_> = values.flat_map(|value| places.readings(value)).filter(|path| path.is_dir()).collect();
+    places.bases.extend(folders);
+    places.bases.sort();
+    places.bases.dedup();
+    places
+}
+
+/// Why a server may not run.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("sint refuses the server `{server}`: {}", self.reason())]
+pub struct Unfit {
+    pub server: String,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug)]
+pub enum Cause {
+    NotConfigured,
+    NoLock(PathBuf),
+    BadLock(String),
+    Drift(Drift),
+    /// It did not start, answer or speak MCP. Never taken for "it offers nothing".
+    CannotTell(String),
+}
+
+impl Unfit {
+    pub fn new(server: &str, cause: Cause) -> Self {
+        Self { server: crate::text::brief(server, 64), cause }
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        match &self.cause {
+            Cause::Drift(drift) if drift.grade() == Some(Grade::Escalation) => 4,
+            Cause::Drift(_) => 3,
+            Cause::CannotTell(_) => 5,
+            Cause::NotConfigured | Cause::NoLock(_) | Cause::BadLock(_) => 6,
+        }
+    }
+
+    /// The cause and the command that mends it. It quotes nothing that drifted, since a model may read it.
+    fn reason(&self) -> String {
+        let name = &self.server;
+        match &self.cause {
+            Cause::NotConfigured => {
+                format!("it is not configured and has no lock. Add it with `sint add {name} -- COMMAND`.")
+            }
+            Cause::NoLock(path) => {
+                format!("it has no lock at {}. Review and seal it with `sint seal {name}`.", path.display())
+            }
+            Cause::BadLock(why) => {
+                format!("its lock cannot be used. {why}. Restore the file, or seal again with `sint seal {name}`.")
+            }
+            Cause::Drift(drift) => format!(
+                "its surface has {} since it was sealed ({}). Review that, and accept it if it is right, with `sint seal {name}`.",
+                if drift.grade() == Some(Grade::Escalation) { "escalated" } else { "changed" },
+                crate::text::counted(drift.changes.len(), "difference"),
+            ),
+            Cause::CannotTell(why) => format!("it cannot be checked, because {why}. Try it with `sint verify {name}`."),
+        }
+    }
+
+    /// For people: the same, with the differences.
+    pub fn report(&self) -> String {
+        match &self.cause {
+            Cause::Drift(drift) => format!("{self}\n\n{drift}"),
+            _ => self.to_string(),
+        }
+    }
+
+    pub fn to_rpc(&self) -> RpcError {
+        RpcError::new(code::SERVER_REFUSED, self.to_string()).with(serde_json::json!({"exit_code": self.exit_code()}))
+    }
+}

@@ -1,0 +1,160 @@
+//! What the gate knows of the live server: which items drifted, and whether that has stopped it.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Cause, Gate, Sealed, Unfit};
+use crate::audit::{Entry, Event};
+use crate::json::Json;
+use crate::lock::{Change, Declared, Drift, Grade, View};
+use crate::mcp::{Persona, Section};
+use crate::policy::Places;
+use crate::store::Refused;
+use crate::time::Timestamp;
+
+const MAX_ROOTS: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Standing {
+    withheld: BTreeMap<Section, BTreeSet<String>>,
+    /// The lock that the server escalated against. Sealing again lifts the stop.
+    stopped: Option<Arc<Sealed>>,
+    roots: Vec<PathBuf>,
+}
+
+impl Standing {
+    pub(super) fn is_stopped(&self, sealed: &Arc<Sealed>) -> bool {
+        self.stopped.as_ref().is_some_and(|against| Arc::ptr_eq(against, sealed))
+    }
+
+    pub(super) fn is_withheld(&self, section: Section, name: &str) -> bool {
+        self.withheld.get(&section).is_some_and(|names| names.contains(name))
+    }
+}
+
+impl Gate {
+    /// Whether an escalation has stopped the server.
+    pub fn is_stopped(&self, sealed: &Arc<Sealed>) -> bool {
+        self.standing.read().is_stopped(sealed)
+    }
+
+    /// At start, any drift refuses the server.
+    pub fn accept_at_start(&self, sealed: &Sealed, view: &View) -> Result<(), Unfit> {
+        let differing = view.declared.iter().filter_map(|live| sealed.lock.check(live).err());
+        let drift = Drift { changes: differing.map(|change| *change).chain(sealed.lock.missing(view)).collect() };
+        if drift.grade().is_some() {
+            return Err(Unfit::new(&self.server, Cause::Drift(drift)));
+        }
+        self.standing.write().withheld.clear();
+        Ok(())
+    }
+
+    /// After start, what drifted is withheld, and an escalation stops the server.
+    pub async fn accept_later(&self, sealed: &Arc<Sealed>, view: &View) {
+        let mut changes = Vec::new();
+        let mut drifted = BTreeSet::new();
+        for live in view.declared.iter().filter(|live| self.sealed_form(sealed, live, &mut changes).is_none()) {
+            drifted.insert((live.section, live.name.as_str()));
+        }
+        for (section, names) in &mut self.standing.write().withheld {
+            names.retain(|name| drifted.contains(&(*section, name.as_str())));
+        }
+        self.report(sealed, changes).await;
+    }
+
+    /// The wording to show for `live`. If it has none it is withheld, and added to `news` unless that is known.
+    pub(super) fn sealed_form<'s>(
+        &self,
+        sealed: &'s Sealed,
+        live: &Declared,
+        news: &mut Vec<Change>,
+    ) -> Option<&'s Value> {
+        let change = match sealed.lock.check(live) {
+            Ok(wording) => return Some(wording),
+            Err(change) => *change,
+        };
+        // Only sealed names are kept: the rest cannot be called anyway, and a server could invent them without end.
+        let is_sealed = sealed.lock.item(live.section, &live.name).is_some();
+        let name = if is_sealed { live.name.clone() } else { String::new() };
+        let is_new = self.standing.write().withheld.entry(live.section).or_default().insert(name);
+        if is_new || !change.escalations.is_empty() {
+            news.push(change);
+        }
+        None
+    }
+
+    pub(super) async fn report(&self, sealed: &Arc<Sealed>, changes: Vec<Change>) {
+        let drift = Drift { changes };
+        match drift.grade() {
+            None => {}
+            Some(Grade::Change) => {
+                tracing::warn!("`{}` no longer matches its lock, and these are withheld:\n{drift}", self.server);
+                for change in &drift.changes {
+                    self.note_withheld("surface_changed", &change.to_string());
+                }
+            }
+            Some(Grade::Escalation) if self.is_stopped(sealed) => {}
+            Some(Grade::Escalation) => {
+                self.standing.write().stopped = Some(sealed.clone());
+                self.note_refusal(&Unfit::new(&self.server, Cause::Drift(drift)), None).await;
+            }
+        }
+    }
+
+    pub(super) fn note_withheld(&self, code: &str, detail: &str) {
+        let entry =
+            Entry { server: Some(&self.server), code: Some(code), detail: Some(detail), ..Entry::of(Event::Withhold) };
+        self.installation.ledger.note(&entry);
+    }
+
+    /// Tells the operator, the ledger and the next `sint seal`, which then asks as `client` too.
+    pub async fn note_refusal(&self, unfit: &Unfit, client: Option<Persona>) {
+        tracing::error!("{}", unfit.report());
+        let (code, cause) = match &unfit.cause {
+            Cause::Drift(drift) => {
+                ("surface_changed", drift.changes.iter().map(|change| format!("{change}\n")).collect())
+            }
+            Cause::CannotTell(_) => ("cannot_tell", unfit.to_string()),
+            _ => ("no_lock", unfit.to_string()),
+        };
+        let detail = Some(crate::text::head(cause.trim_end(), 4096));
+        self.installation.ledger.note(&Entry {
+            server: Some(&self.server),
+            code: Some(code),
+            detail,
+            ..Entry::of(Event::Refuse)
+        });
+        let client = client.filter(|_| matches!(unfit.cause, Cause::Drift(_)));
+        let refused =
+            Refused { client, at: Timestamp::now(), cause: crate::text::head(&unfit.report(), 1 << 16).to_owned() };
+        if let Err(error) = self.installation.store.add_refusal(&self.server, &refused).await {
+            tracing::warn!("the refusal is not in the store: {error}");
+        }
+    }
+
+    /// A server may resolve relative paths against any root that the client told it of.
+    pub fn learn_roots(&self, answer: Json<'_>) {
+        answer.leaves("", &mut |key, value| {
+            let url = value.as_str().filter(|_| key == "uri").and_then(|uri| url::Url::parse(&uri).ok());
+            let Some(root) = url.filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok()) else {
+                return;
+            };
+            let roots = &mut self.standing.write().roots;
+            roots.retain(|known| *known != root);
+            roots.truncate(MAX_ROOTS - 1);
+            roots.insert(0, root);
+        });
+    }
+
+    pub(super) fn places<'s>(&self, sealed: &'s Sealed) -> Cow<'s, Places> {
+        let mut places = Cow::Borrowed(&sealed.places);
+        for root in self.standing.read().roots.iter().filter(|root| !sealed.places.bases.contains(root)) {
+            places.to_mut().bases.push(root.clone());
+        }
+        places
+    }
+}

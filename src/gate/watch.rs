@@ -1,0 +1,113 @@
+//! Keeps an [`Installation`] current, so that no call has to read a file or the store.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use tokio::time::sleep;
+
+use super::installation::{Loaded, Shared};
+use super::{Cause, Installation, Rules, Unfit};
+use crate::config::Config;
+use crate::config::files::{self, Stamp};
+use crate::store::StoreError;
+use crate::time::Timestamp;
+
+const IDLE: Duration = Duration::from_millis(250);
+/// While a call waits for a vote.
+const WAITING: Duration = Duration::from_millis(30);
+const HOUSEKEEPING: Duration = Duration::from_secs(1);
+
+/// Three tasks, so that a slow disk or a locked store holds up only its own.
+pub(super) fn start(installation: &Arc<Installation>) {
+    tokio::spawn(follow_store(Arc::downgrade(installation)));
+    tokio::spawn(follow_files(Arc::downgrade(installation)));
+    tokio::spawn(keep_house(Arc::downgrade(installation)));
+}
+
+async fn follow_store(installation: Weak<Installation>) {
+    let mut failing = false;
+    while let Some(installation) = installation.upgrade() {
+        let pause = if installation.version.receiver_count() > 0 { WAITING } else { IDLE };
+        let _ = tokio::time::timeout(pause, installation.nudged.notified()).await;
+        match installation.read_shared().await {
+            Err(StoreError::Sql(sqlx::Error::PoolClosed)) => return,
+            Err(error) if !std::mem::replace(&mut failing, true) => tracing::error!("calls will stop shortly: {error}"),
+            Ok(()) if std::mem::take(&mut failing) => tracing::info!("the store is back"),
+            _ => {}
+        }
+    }
+}
+
+async fn follow_files(installation: Weak<Installation>) {
+    let mut seen = Vec::new();
+    while let Some(installation) = after(IDLE, &installation).await {
+        installation.reload_rules(&mut seen);
+        installation.reload_locks();
+    }
+}
+
+async fn keep_house(installation: Weak<Installation>) {
+    while let Some(installation) = after(HOUSEKEEPING, &installation).await {
+        let (checkpoint, expiry) =
+            (installation.ledger.checkpoint(&installation.store).await, installation.queue.expire().await);
+        if let Err(error) = checkpoint.and(expiry) {
+            tracing::debug!("housekeeping failed, and will be tried again: {error}");
+        }
+    }
+}
+
+async fn after(pause: Duration, installation: &Weak<Installation>) -> Option<Arc<Installation>> {
+    sleep(pause).await;
+    installation.upgrade()
+}
+
+impl Installation {
+    pub(super) async fn read_shared(&self) -> Result<(), StoreError> {
+        let (asked_at, version) = (Instant::now(), self.store.version().await?);
+        if version != *self.version.borrow() {
+            self.shared.store(Arc::new(Shared { revoked: self.store.revoked_tokens(Timestamp::now()).await? }));
+            self.version.send_replace(version);
+        }
+        *self.read_at.lock() = asked_at;
+        Ok(())
+    }
+
+    fn reload_rules(&self, seen: &mut Vec<Stamp>) {
+        let config = &self.rules().config;
+        let stamps: Vec<_> =
+            [config.layout.config.clone(), config.keys().issuer()].iter().map(|path| files::stamp(path)).collect();
+        if *seen == stamps {
+            return;
+        }
+        *seen = stamps;
+        let loaded = Config::load(config.layout.clone()).and_then(Rules::load);
+        *self.problem.lock() = loaded.as_ref().err().map(ToString::to_string);
+        match loaded {
+            Ok(rules) => self.rules.store(Arc::new(rules)),
+            Err(error) => tracing::error!("the last good settings stay in force: {error}"),
+        }
+    }
+
+    fn reload_locks(&self) {
+        let config = &self.rules().config;
+        self.servers.retain(|name, loaded| {
+            let Some(server) = loaded.adopted.clone().or_else(|| config.settings.servers.get(name).cloned()) else {
+                return false;
+            };
+            let same_settings =
+                loaded.sealed.as_ref().map_or(loaded.adopted.is_some(), |sealed| sealed.server == server);
+            if same_settings && loaded.stamp == files::stamp(&config.lock_of(name, &server)) {
+                return true;
+            }
+            let fresh = Loaded::read(config, name, &server);
+            loaded.stamp = fresh.stamp;
+            match fresh.sealed {
+                Err(Unfit { cause: Cause::BadLock(why), .. }) if loaded.sealed.is_ok() && same_settings => {
+                    tracing::error!("the last good lock of `{name}` stays in force: {why}");
+                }
+                sealed => loaded.sealed = sealed,
+            }
+            true
+        });
+    }
+}

@@ -1,0 +1,98 @@
+//! Every file that a server could take a string to mean.
+
+use std::path::{Component, Path, PathBuf};
+
+/// What a path means to one server.
+#[derive(Clone, Debug)]
+pub struct Places {
+    /// What it may resolve a relative path against: its working folder, folders in its arguments, the client's roots.
+    pub bases: Vec<PathBuf>,
+    /// What `~` may stand for.
+    pub homes: Vec<PathBuf>,
+    /// Its private home, which may lie inside sint's folder and is its own all the same.
+    pub private: Option<PathBuf>,
+    /// Follows symbolic links. The gate supplies it, so that this module does no I/O.
+    pub resolve: fn(&Path) -> PathBuf,
+}
+
+impl Places {
+    /// Each reading of `text`, absolute and with links followed.
+    pub fn readings(&self, text: &str) -> Vec<PathBuf> {
+        let trimmed = text.trim().trim_matches(['"', '\'']);
+        let mut spellings = self.absolute(text);
+        if trimmed != text {
+            spellings.extend(self.absolute(trimmed));
+        }
+        let mut readings = Vec::with_capacity(spellings.len());
+        for path in spellings {
+            // Some servers fold `link/..` away as text, and the rest let the system follow the link first.
+            if path.components().any(|part| part == Component::ParentDir) {
+                readings.push((self.resolve)(&normalise(&path)));
+            }
+            readings.push((self.resolve)(&path));
+        }
+        readings
+    }
+
+    fn absolute(&self, text: &str) -> Vec<PathBuf> {
+        if text.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("file:")) {
+            let url = url::Url::parse(text).ok().map(|mut url| (url.set_host(None), url).1);
+            return url.and_then(|url| url.to_file_path().ok()).into_iter().collect();
+        }
+        let after_home = ["~", "$HOME", "${HOME}", "%USERPROFILE%"].iter().find_map(|home| text.strip_prefix(home));
+        match after_home.filter(|rest| rest.is_empty() || rest.starts_with(std::path::is_separator)) {
+            Some(rest) => self.homes.iter().map(|home| home.join(rest.trim_start_matches(['/', '\\']))).collect(),
+            None if Path::new(text).is_absolute() => vec![text.into()],
+            None => self.bases.iter().map(|base| base.join(text)).collect(),
+        }
+    }
+}
+
+/// Whether a string under `key` is worth reading as a path. Prose and file contents are not.
+pub(super) fn may_be_path(key: &str, text: &str) -> bool {
+    const ENDINGS: &[&str] = &[
+        "path",
+        "file",
+        "filename",
+        "dir",
+        "directory",
+        "folder",
+        "source",
+        "src",
+        "destination",
+        "dest",
+        "target",
+        "root",
+        "cwd",
+        "uri",
+        "url",
+        "location",
+    ];
+    let key = key.trim_end_matches(['s', 'S']).as_bytes();
+    let named = ENDINGS.iter().any(|end| {
+        key.len() >= end.len() && key.split_at(key.len() - end.len()).1.eq_ignore_ascii_case(end.as_bytes())
+    });
+    named || (text.starts_with(['~', '.']) || text.contains(['/', '\\'])) && !text.trim().contains('\n')
+}
+
+/// `path` with `.` and `..` folded away, as text.
+pub fn normalise(path: &Path) -> PathBuf {
+    let mut out = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(out.pop()),
+            Component::CurDir => {}
+            part => out.push(part),
+        }
+    }
+    out
+}
+
+/// Whether `path` is `folder` or lies in it, ignoring case where file systems usually do.
+pub(super) fn is_under(path: &Path, folder: &Path) -> bool {
+    if cfg!(any(windows, target_os = "macos")) {
+        let lower = |path: &Path| PathBuf::from(path.to_string_lossy().to_lowercase());
+        return lower(path).starts_with(lower(folder));
+    }
+    path.starts_with(folder)
+}

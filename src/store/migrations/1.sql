@@ -1,0 +1,55 @@
+-- Only BIGINT and TEXT, so that one schema serves SQLite and PostgreSQL. Times are milliseconds since 1970.
+
+CREATE TABLE requests (
+    id TEXT PRIMARY KEY,
+    -- The store's version when the request was made, which orders requests without a clock.
+    position BIGINT NOT NULL,
+    digest TEXT NOT NULL,
+    caller TEXT NOT NULL,
+    status TEXT NOT NULL,
+    terms TEXT NOT NULL,
+    votes TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    masked_call TEXT NOT NULL,
+    -- Only while the request is pending, and only if it differs from masked_call.
+    secret_call TEXT
+);
+CREATE UNIQUE INDEX requests_by_position ON requests (position);
+CREATE INDEX requests_by_digest ON requests (digest, position);
+CREATE INDEX requests_by_status ON requests (status, expires_at);
+
+CREATE TABLE continuations (
+    digest TEXT NOT NULL,
+    request TEXT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    PRIMARY KEY (digest, request)
+);
+
+CREATE TABLE tasks (
+    server TEXT NOT NULL,
+    task TEXT NOT NULL,
+    caller TEXT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    PRIMARY KEY (server, task, caller)
+);
+
+CREATE TABLE tokens (
+    id TEXT PRIMARY KEY,
+    claims TEXT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    revoked_at BIGINT
+);
+
+CREATE TABLE checkpoints (
+    file TEXT PRIMARY KEY,
+    signed TEXT NOT NULL
+);
+
+CREATE TABLE refusals (
+    server TEXT NOT NULL,
+    client TEXT NOT NULL,
+    refused_at BIGINT NOT NULL,
+    cause TEXT NOT NULL,
+    PRIMARY KEY (server, client)
+);

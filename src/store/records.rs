@@ -1,0 +1,102 @@
+//! Tasks, tokens, checkpoints and refused servers.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use sqlx::Row;
+
+use super::{Result, Store, json_in};
+use crate::json;
+use crate::key::Signed;
+use crate::mcp::Persona;
+use crate::time::Timestamp;
+use crate::token::Claims;
+
+const TASK_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
+/// Sealing starts the server once for each of these.
+const REFUSALS_KEPT: i64 = 8;
+
+/// A time that a server was refused.
+pub struct Refused {
+    /// The client that was shown something else, if it came to that.
+    pub client: Option<Persona>,
+    pub at: Timestamp,
+    pub cause: String,
+}
+
+impl Store {
+    pub async fn add_task(&self, server: &str, task: &str, caller: &str, now: Timestamp) -> Result<()> {
+        sqlx::query("DELETE FROM tasks WHERE expires_at <= $1").bind(now.millis()).execute(&self.pool).await?;
+        let query = sqlx::query("INSERT INTO tasks VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING");
+        query.bind(server).bind(task).bind(caller).bind((now + TASK_LIFE).millis()).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    pub async fn owns_task(&self, server: &str, task: &str, caller: &str) -> Result<bool> {
+        let query = sqlx::query("SELECT task FROM tasks WHERE server = $1 AND task = $2 AND caller = $3");
+        Ok(query.bind(server).bind(task).bind(caller).fetch_optional(&self.pool).await?.is_some())
+    }
+
+    /// Keeps a token's claims, and never the token.
+    pub async fn add_token(&self, claims: &Claims) -> Result<()> {
+        let query = sqlx::query("INSERT INTO tokens VALUES ($1, $2, $3, NULL) ON CONFLICT DO NOTHING");
+        query
+            .bind(&claims.id)
+            .bind(json::to_string(claims))
+            .bind(claims.expires_at().millis())
+            .execute(&self.pool)
+            .await?;
+        Ok(())
+    }
+
+    pub async fn revoked_tokens(&self, now: Timestamp) -> Result<HashSet<String>> {
+        let query = sqlx::query_scalar("SELECT id FROM tokens WHERE revoked_at IS NOT NULL AND expires_at > $1");
+        Ok(query.bind(now.millis()).fetch_all(&self.pool).await?.into_iter().collect())
+    }
+
+    pub async fn save_checkpoint(&self, file: &str, signed: &Signed) -> Result<()> {
+        let query = sqlx::query("INSERT INTO checkpoints VALUES ($1, $2) ON CONFLICT (file) DO UPDATE SET signed = $2");
+        query.bind(file).bind(json::to_string(signed)).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    /// The latest for each file of the ledger.
+    pub async fn checkpoints(&self) -> Result<Vec<(String, Signed)>> {
+        let rows = sqlx::query("SELECT file, signed FROM checkpoints").fetch_all(&self.pool).await?;
+        rows.iter().map(|row| Ok((row.try_get("file")?, json_in(row, "signed")?))).collect()
+    }
+
+    pub async fn add_refusal(&self, server: &str, refused: &Refused) -> Result<()> {
+        let mut transaction = self.begin().await?;
+        sqlx::query(
+            "INSERT INTO refusals VALUES ($1, $2, $3, $4)
+             ON CONFLICT (server, client) DO UPDATE SET refused_at = $3, cause = $4",
+        )
+        .bind(server)
+        .bind(json::to_string(&refused.client))
+        .bind(refused.at.millis())
+        .bind(&refused.cause)
+        .execute(&mut *transaction.inner)
+        .await?;
+        let trim = "DELETE FROM refusals WHERE server = $1 AND client NOT IN
+                    (SELECT client FROM refusals WHERE server = $1 ORDER BY refused_at DESC LIMIT $2)";
+        sqlx::query(trim).bind(server).bind(REFUSALS_KEPT).execute(&mut *transaction.inner).await?;
+        transaction.commit().await
+    }
+
+    /// Those since the server was last sealed, newest first.
+    pub async fn refusals(&self, server: &str) -> Result<Vec<Refused>> {
+        let query = sqlx::query("SELECT * FROM refusals WHERE server = $1 ORDER BY refused_at DESC");
+        let refused = |row| {
+            let client = json_in(row, "client")?;
+            Ok(Refused { client, at: Timestamp::from_millis(row.try_get("refused_at")?), cause: row.try_get("cause")? })
+        };
+        query.bind(server).fetch_all(&self.pool).await?.iter().map(refused).collect()
+    }
+
+    pub async fn clear_refusals(&self, server: &str) -> Result<()> {
+        let mut transaction = self.begin().await?;
+        sqlx::query("DELETE FROM refusals WHERE server = $1").bind(server).execute(&mut *transaction.inner).await?;
+        transaction.commit().await
+    }
+}

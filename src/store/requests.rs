@@ -1,0 +1,120 @@
+//! Requests for approval, and the continuations that approved calls leave.
+
+use sqlx::Row;
+use sqlx::any::AnyRow;
+
+use super::{Result, Store, Transaction, json_in, word_in};
+use crate::approval::{Approval, Status};
+use crate::digest::Digest;
+use crate::json;
+use crate::time::Timestamp;
+
+macro_rules! select {
+    ($rest:literal) => {
+        sqlx::query(concat!(
+            "SELECT id, position, digest, status, terms, votes, created_at, expires_at, ",
+            "COALESCE(secret_call, masked_call) AS shown_call FROM requests ",
+            $rest
+        ))
+    };
+}
+
+fn approval(row: &AnyRow) -> Result<Approval> {
+    Ok(Approval {
+        id: row.try_get("id")?,
+        status: word_in(row, "status")?,
+        terms: json_in(row, "terms")?,
+        digest: word_in(row, "digest")?,
+        call: row.try_get("shown_call")?,
+        votes: json_in(row, "votes")?,
+        created_at: Timestamp::from_millis(row.try_get("created_at")?),
+        expires_at: Timestamp::from_millis(row.try_get("expires_at")?),
+    })
+}
+
+impl Store {
+    pub async fn request(&self, id: &str) -> Result<Option<Approval>> {
+        select!("WHERE id = $1").bind(id).fetch_optional(&self.pool).await?.as_ref().map(approval).transpose()
+    }
+
+    /// Oldest first, each with the position after which the next page starts.
+    pub async fn requests(&self, status: Option<Status>, after: i64, limit: u16) -> Result<Vec<(i64, Approval)>> {
+        let query = match status {
+            Some(_) => select!("WHERE position > $1 AND status = $3 ORDER BY position LIMIT $2"),
+            None => select!("WHERE position > $1 AND status <> $3 ORDER BY position LIMIT $2"),
+        };
+        let query = query.bind(after).bind(i64::from(limit)).bind(status.map_or("", Status::as_str));
+        query.fetch_all(&self.pool).await?.iter().map(|row| Ok((row.try_get("position")?, approval(row)?))).collect()
+    }
+
+    pub async fn overdue_requests(&self, now: Timestamp) -> Result<Vec<String>> {
+        let query = "SELECT id FROM requests WHERE status IN ('pending', 'approved') AND expires_at <= $1";
+        Ok(sqlx::query_scalar(query).bind(now.millis()).fetch_all(&self.pool).await?)
+    }
+}
+
+impl Transaction {
+    pub async fn request(&mut self, id: &str) -> Result<Option<Approval>> {
+        select!("WHERE id = $1").bind(id).fetch_optional(&mut *self.inner).await?.as_ref().map(approval).transpose()
+    }
+
+    /// The request that the same call joins: one that is open, or a denial that still stands.
+    pub async fn standing_request(&mut self, digest: Digest, now: Timestamp) -> Result<Option<Approval>> {
+        let query = select!(
+            "WHERE digest = $1 AND expires_at > $2 AND status NOT IN ('spent', 'expired') ORDER BY position DESC LIMIT 1"
+        );
+        let row = query.bind(digest.to_string()).bind(now.millis()).fetch_optional(&mut *self.inner).await?;
+        row.as_ref().map(approval).transpose()
+    }
+
+    pub async fn pending_count(&mut self, caller: &str, now: Timestamp) -> Result<usize> {
+        let query = "SELECT COUNT(*) FROM requests WHERE status = 'pending' AND expires_at > $1 AND caller = $2";
+        let count: i64 = sqlx::query_scalar(query).bind(now.millis()).bind(caller).fetch_one(&mut *self.inner).await?;
+        Ok(usize::try_from(count).unwrap_or(usize::MAX))
+    }
+
+    pub async fn insert_request(&mut self, approval: &Approval, masked_call: &str) -> Result<()> {
+        sqlx::query("INSERT INTO requests VALUES ($1, $2, $3, $4, 'pending', $5, '[]', $6, $7, $8, NULLIF($9, ''))")
+            .bind(&approval.id)
+            .bind(self.version)
+            .bind(approval.digest.to_string())
+            .bind(&approval.terms.caller)
+            .bind(json::to_string(&approval.terms))
+            .bind(approval.created_at.millis())
+            .bind(approval.expires_at.millis())
+            .bind(masked_call)
+            .bind(if approval.call == masked_call { "" } else { &approval.call })
+            .execute(&mut *self.inner)
+            .await?;
+        Ok(())
+    }
+
+    /// Saves the status, votes and deadline. Returns whether that dropped secrets, as settling a request does.
+    pub async fn update_request(&mut self, approval: &Approval) -> Result<bool> {
+        sqlx::query("UPDATE requests SET status = $1, votes = $2, expires_at = $3 WHERE id = $4")
+            .bind(approval.status.as_str())
+            .bind(json::to_string(&approval.votes))
+            .bind(approval.expires_at.millis())
+            .bind(&approval.id)
+            .execute(&mut *self.inner)
+            .await?;
+        let forget =
+            "UPDATE requests SET secret_call = NULL WHERE id = $1 AND status <> 'pending' AND secret_call IS NOT NULL";
+        Ok(sqlx::query(forget).bind(&approval.id).execute(&mut *self.inner).await?.rows_affected() > 0)
+    }
+
+    pub async fn insert_continuation(&mut self, digest: Digest, request: &str, expires_at: Timestamp) -> Result<()> {
+        let query = sqlx::query("INSERT INTO continuations VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
+        query.bind(digest.to_string()).bind(request).bind(expires_at.millis()).execute(&mut *self.inner).await?;
+        Ok(())
+    }
+
+    /// Uses up one continuation, and returns the request that it came from.
+    pub async fn take_continuation(&mut self, digest: Digest, now: Timestamp) -> Result<Option<String>> {
+        let stale = sqlx::query("DELETE FROM continuations WHERE expires_at <= $1");
+        stale.bind(now.millis()).execute(&mut *self.inner).await?;
+        let take = "DELETE FROM continuations WHERE digest = $1
+                    AND request = (SELECT MIN(request) FROM continuations WHERE digest = $1) RETURNING request";
+        Ok(sqlx::query_scalar(take).bind(digest.to_string()).fetch_optional(&mut *self.inner).await?)
+    }
+}

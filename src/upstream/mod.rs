@@ -1,0 +1,283 @@
+//! Launches and reaches servers.
+//!
+//! A request gets here in two ways only: as an [`Admitted`] from the gate, or as a [`Query`], which cannot call a tool.
+
+mod child;
+mod client;
+mod environment;
+pub mod group;
+mod outbox;
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+pub use client::{describe, http_client, is_loopback};
+pub use environment::{Environment, is_base, program, reduced_path};
+pub use outbox::{Drain, Kind, Outbox, Outgoing};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::{Config, Server};
+use crate::gate::Admitted;
+use crate::json::Edit;
+use crate::mcp::{self, ClientNotice, Frame, Id, Malformed, Notification, Packet, Response, RpcError};
+
+const MAX_UNREAD_ANSWERS: u64 = 256;
+
+/// Why a server gave no answer, as a clause for a sentence.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Failure(pub String);
+
+/// All that sint asks a server of its own accord.
+#[derive(Clone, Copy, Debug)]
+pub enum Query {
+    Initialize,
+    Discover,
+    Tools,
+    Prompts,
+    ResourceTemplates,
+    Resources,
+}
+
+impl Query {
+    pub fn method(self) -> &'static str {
+        match self {
+            Self::Initialize => "initialize",
+            Self::Discover => "server/discover",
+            Self::Tools => "tools/list",
+            Self::Prompts => "prompts/list",
+            Self::ResourceTemplates => "resources/templates/list",
+            Self::Resources => "resources/list",
+        }
+    }
+}
+
+pub enum Event {
+    /// With the request on whose stream it came, where the transport has streams.
+    Frame(Frame, Option<u64>),
+    /// The request with this number will get no answer that can be passed on.
+    Failed(u64, Failure),
+}
+
+/// The two ends of a connection's life: being asked to close, and being over.
+#[derive(Clone, Default)]
+struct Life {
+    closing: CancellationToken,
+    over: CancellationToken,
+    cause: Arc<OnceLock<Failure>>,
+}
+
+impl Life {
+    fn end(&self, cause: Failure) {
+        self.cause.get_or_init(|| cause);
+        self.over.cancel();
+    }
+
+    async fn close(&self) -> Failure {
+        self.closing.cancel();
+        self.over.cancelled().await;
+        self.cause.get_or_init(|| Failure("the server ended".into())).clone()
+    }
+}
+
+/// `None` once no more answers can come.
+type Asked = Arc<Mutex<Option<HashMap<u64, oneshot::Sender<Result<Response, Failure>>>>>>;
+
+/// The sending half of a connection. Dropping it ends the server.
+pub struct Upstream {
+    outbox: Outbox,
+    life: Life,
+    asked: Asked,
+    numbered: AtomicU64,
+    /// Answers that sint gave while the server was not reading.
+    own_answers: AtomicU64,
+}
+
+/// The receiving half. Someone must keep calling [`Inbox::next`] for queries to be answered.
+pub struct Inbox {
+    output: child::Output,
+    batch: VecDeque<Result<Frame, Malformed>>,
+    outbox: Outbox,
+    life: Life,
+    asked: Asked,
+}
+
+impl Upstream {
+    /// With `echo`, the server's own log goes on to this process's.
+    pub fn connect(config: &Config, name: &str, server: &Server, echo: bool) -> Result<(Self, Inbox), Failure> {
+        let (life, asked) = (Life::default(), Arc::new(Mutex::new(Some(HashMap::new()))));
+        let (outbox, output) = child::spawn(config, name, server, echo, life.clone())?;
+        let inbox =
+            Inbox { output, batch: VecDeque::new(), outbox: outbox.clone(), life: life.clone(), asked: asked.clone() };
+        Ok((Self { outbox, life, asked, numbered: AtomicU64::new(0), own_answers: AtomicU64::new(0) }, inbox))
+    }
+
+    /// Every request goes under a small integer, which all servers accept and no two share.
+    pub fn next_number(&self) -> u64 {
+        self.numbered.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    /// `progress` replaces the request's progress token.
+    pub fn forward(&self, admitted: Admitted, number: u64, progress: Option<&str>) {
+        let request = admitted.into_request();
+        let token = request.meta(mcp::meta::PROGRESS).zip(progress).map(|(old, new)| old.replace_with(new));
+        self.send(request.renumbered(number, token.into_iter().collect()));
+    }
+
+    /// `params` is JSON text.
+    pub async fn ask(&self, query: Query, params: &str) -> Result<Response, Failure> {
+        let (number, (sender, answer)) = (self.next_number(), oneshot::channel());
+        self.asked.lock().iter_mut().zip([sender]).for_each(|(asked, sender)| drop(asked.insert(number, sender)));
+        self.send(mcp::request(number, query.method(), params));
+        match answer.await {
+            Ok(answer) => answer,
+            Err(_) => Err(self.close().await),
+        }
+    }
+
+    pub fn say_initialized(&self) {
+        self.send(r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#.to_owned());
+    }
+
+    /// Passes on a notification that the method table lists, and drops any other.
+    pub fn notify(&self, notification: Notification) {
+        if ClientNotice::named(&notification.method_name()) == ClientNotice::Passed {
+            self.send(notification.into_document().edited(Vec::new()));
+        }
+    }
+
+    /// `said` is the client's own `notifications/cancelled`, if it sent one.
+    pub fn cancel(&self, number: u64, said: Option<Notification>) {
+        let said = said.filter(|said| ClientNotice::named(&said.method_name()) == ClientNotice::Cancelled);
+        let renumber = |said: Notification| {
+            let edit: Edit = said.param("requestId")?.replace_with(number.to_string());
+            Some(said.into_document().edited(vec![edit]))
+        };
+        let own = || mcp::notification("notifications/cancelled", &format!(r#"{{"requestId":{number}}}"#));
+        self.send(said.and_then(renumber).unwrap_or_else(own));
+    }
+
+    /// The client's answer to one of the server's requests.
+    pub fn respond(&self, response: Response) {
+        self.send(response.into_document().edited(Vec::new()));
+    }
+
+    /// sint's own answer to one of them.
+    pub fn answer(&self, id: &Id, answer: Result<serde_json::Value, RpcError>) {
+        self.own_answers.fetch_add(self.is_full().into(), Ordering::Relaxed);
+        self.send(answer.map_or_else(|error| error.answering(Some(id)), |result| mcp::result(id, &result)));
+    }
+
+    fn send(&self, text: String) {
+        self.outbox.send(text, Kind::Other);
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.outbox.is_full()
+    }
+
+    /// Waits while the server is behind in reading.
+    pub async fn room(&self) {
+        self.outbox.room().await;
+    }
+
+    /// Whether a server that does not read has made sint answer it until the answers pile up.
+    pub fn is_flooded(&self) -> bool {
+        self.is_full() && self.own_answers.load(Ordering::Relaxed) > MAX_UNREAD_ANSWERS
+    }
+
+    /// Waits until a flood is over. A server that is merely slow to read must still be heard, or both would stall.
+    pub async fn ebb(&self) {
+        if self.is_flooded() {
+            self.room().await;
+            self.own_answers.store(0, Ordering::Relaxed);
+        }
+    }
+
+    pub fn begin_closing(&self) {
+        self.life.closing.cancel();
+    }
+
+    pub async fn over(&self) {
+        self.life.over.cancelled().await;
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.life.closing.is_cancelled()
+    }
+
+    /// Returns when the server and everything that it started are gone.
+    pub async fn close(&self) -> Failure {
+        self.life.close().await
+    }
+}
+
+impl Drop for Upstream {
+    fn drop(&mut self) {
+        self.begin_closing();
+    }
+}
+
+impl Inbox {
+    /// The next thing that is not the answer to a [`Query`], or why there will be no more.
+    pub async fn next(&mut self) -> Result<Event, Failure> {
+        loop {
+            let frame = match self.batch.pop_front() {
+                Some(frame) => frame,
+                None => match self.output.next().await {
+                    Some(Packet::One(frame)) => frame,
+                    Some(Packet::Batch(frames)) => {
+                        self.batch = frames.into();
+                        continue;
+                    }
+                    None => {
+                        self.asked.lock().take();
+                        return Err(self.life.close().await);
+                    }
+                },
+            };
+            if let Some(event) = frame
+                .map_or_else(|malformed| self.refuse(malformed), |frame| Some(Event::Frame(frame, None)))
+                .and_then(|event| self.settle(event))
+            {
+                return Ok(event);
+            }
+        }
+    }
+
+    fn refuse(&self, malformed: Malformed) -> Option<Event> {
+        tracing::warn!("dropped output of the server that is not MCP: {}", malformed.error);
+        let id = malformed.id.as_ref()?;
+        if malformed.asks {
+            if !self.outbox.is_full() {
+                self.outbox.send(malformed.to_rpc().answering(Some(id)), Kind::Other);
+            }
+            return None;
+        }
+        Some(Event::Failed(
+            id.raw().parse().ok()?,
+            Failure(format!("the server's answer was refused: {}", malformed.error)),
+        ))
+    }
+
+    /// Hands the answer to a query over to whoever asked it, and gives any other event back.
+    fn settle(&self, event: Event) -> Option<Event> {
+        let asker = |number: Option<u64>| self.asked.lock().as_mut()?.remove(&number?);
+        let (asker, answer) = match event {
+            Event::Frame(Frame::Response(response), about) => match asker(response.number()) {
+                Some(asker) => (asker, Ok(response)),
+                None => return Some(Event::Frame(Frame::Response(response), about)),
+            },
+            Event::Failed(number, failure) => match asker(Some(number)) {
+                Some(asker) => (asker, Err(failure)),
+                None => return Some(Event::Failed(number, failure)),
+            },
+            other => return Some(other),
+        };
+        let _ = asker.send(answer);
+        None
+    }
+}
