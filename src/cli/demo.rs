@@ -60,7 +60,7 @@ async fn play(scratch: &Path) -> Result<()> {
     let mut agent = stage.start().await?;
     agent.answer().await?.get("error").context("the changed server was not refused")?;
     let (code, log) = agent.leave().await?;
-    print::out(indented(&print::coloured_diff(log.trim_start_matches("sint: error: ").trim_end())));
+    print::out(indented(&print::coloured_diff(log.trim_start_matches("error: ").trim_end())));
     print::out(format_args!("   `sint run` exited with code {}.", code.unwrap_or_default()));
 
     step("5. Every decision is in the ledger.");

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Serialize;
-use serde_json::json;
 
 use super::print;
 use crate::config::{Config, Server, Settings};
@@ -26,9 +25,7 @@ impl Entry {
         let command = server.command.as_deref().unwrap_or_default();
         let is_wanted =
             |key: &str| Settings::is_override(key) || is_base(key, command) && !server.env.iter().any(|own| own == key);
-        for (key, value) in
-            std::env::vars_os().filter_map(|(key, value)| key.into_string().ok().zip(value.into_string().ok()))
-        {
+        for (key, value) in crate::config::variables() {
             match is_wanted(&key).then(|| Masker::PLAIN.text(&value) == value) {
                 Some(true) => drop(env.insert(key, value)),
                 Some(false) => {
@@ -60,6 +57,6 @@ pub fn emit<'a>(config: &Config, servers: impl IntoIterator<Item = (&'a String, 
             ));
         }
     }
-    print::json(&json!({"mcpServers": entries}));
+    print::json(&BTreeMap::from([("mcpServers", entries)]));
     Ok(())
 }

@@ -22,11 +22,11 @@ struct Plain;
 impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for Plain {
     fn format_event(&self, context: &FmtContext<'_, S, N>, mut out: Writer<'_>, event: &Event<'_>) -> fmt::Result {
         let label = match *event.metadata().level() {
-            Level::ERROR => "error: ",
-            Level::WARN => "warning: ",
-            _ => "",
+            Level::ERROR => "error",
+            Level::WARN => "warning",
+            _ => "sint",
         };
-        write!(out, "sint: {label}")?;
+        write!(out, "{label}: ")?;
         context.format_fields(out.by_ref(), event)?;
         writeln!(out)
     }

@@ -29,7 +29,7 @@ pub fn note(text: impl Display) {
 
 pub fn error(text: &str) {
     if !text.is_empty() {
-        note(format_args!("{}sint:{:#} {}", RED.bold(), RED.bold(), visible_lines(text.trim_end())));
+        note(format_args!("{} {}", paint(RED.bold(), "error:"), visible_lines(text.trim_end())));
     }
 }
 

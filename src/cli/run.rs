@@ -11,7 +11,7 @@ use super::target::Launch;
 use super::{Place, exit_code, init, print, quietly, usage};
 use crate::config::files::{self, Stamp};
 use crate::config::{Server, Settings};
-use crate::gate::{Cause, Gate, Installation, Sealed, Unfit};
+use crate::gate::{Gate, Installation, Sealed, Unfit};
 use crate::mcp::{RpcError, code};
 use crate::relay::Conversation;
 use crate::relay::stdio::Client;
@@ -49,7 +49,7 @@ pub struct Run {
 impl Run {
     pub async fn run(self, place: &Place) -> Result<()> {
         let stop = super::signal::stop()?;
-        let (gate, mut holder) = match self.prepare(place).await {
+        let (gate, holder) = match self.prepare(place).await {
             Ok(prepared) => prepared,
             Err(error) => {
                 let unfit = error.downcast_ref::<Unfit>();
@@ -65,7 +65,10 @@ impl Run {
         let installation = gate.installation().clone();
         tokio::spawn(crate::admin::serve_when_free(installation.clone()));
         let client = Client::new(installation.rules().config.settings.limits.message());
-        let relayed = tokio::spawn(client.relay(Conversation::new(gate, false), move || holder.token(), stop)).await;
+        let holder = parking_lot::Mutex::new(holder);
+        let relayed =
+            tokio::spawn(client.relay(Conversation::new(gate, false), Arc::new(move || holder.lock().token()), stop))
+                .await;
         installation.close().await;
         relayed?.map_err(|unfit| quietly(unfit.exit_code()))
     }
@@ -79,7 +82,7 @@ impl Run {
             Installation::open(config).await?
         } else {
             let path = std::path::absolute(self.lock.unwrap_or_else(|| named.lock_path(&config)))?;
-            let lock = Sealed::read_lock(&named.name, &path)?;
+            let lock = Sealed::read_lock(&named.name, &named.server, &path)?;
             let config = if config.keys().issuer().exists() { config } else { init::initialise(place).await?.0 };
             let installation = Installation::open(config).await?;
             installation.adopt(&named.name, Server { lock: Some(path), ..named.server }, lock)?;
@@ -87,9 +90,7 @@ impl Run {
         };
         let gate = Gate::new(installation.clone(), &named.name);
         if let Err(unfit) = gate.sealed() {
-            if !matches!(unfit.cause, Cause::NotConfigured) {
-                gate.note_refusal(&unfit, None).await;
-            }
+            gate.note_refusal(&unfit, None).await;
             installation.close().await;
             return Err(unfit.into());
         }

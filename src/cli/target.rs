@@ -113,7 +113,7 @@ impl Named {
         let mut lock =
             Lock::seal(old.map_or(&self.name, |old| &old.server), self.server.launch(), &survey.views, is_varying);
         lock.clients.clone_from(&survey.clients);
-        Ok((lock, survey))
+        Ok((lock.given(self.server.given()), survey))
     }
 
     /// The store, if there is one yet. Commands that only look at a server work without.

@@ -75,6 +75,11 @@ pub fn check_name(name: &str) -> Result<&str, ConfigError> {
     if fits { Ok(name) } else { Err(ConfigError::BadName(brief(name, 80))) }
 }
 
+/// This process's environment, less what is not Unicode.
+pub fn variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+}
+
 /// The OS user's name, made fit for [`check_name`].
 pub fn user_name() -> String {
     let name = whoami::username().unwrap_or_default().replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
@@ -95,9 +100,7 @@ impl Config {
             Err(error) if error.is_missing_file() && !layout.config_was_named => String::new(),
             other => other?,
         };
-        let variables =
-            std::env::vars_os().filter_map(|(key, value)| key.into_string().ok().zip(value.into_string().ok()));
-        let settings = Settings::layered(&layout.config, &text, variables)?;
+        let settings = Settings::layered(&layout.config, &text, variables())?;
         Ok(Self { layout, settings })
     }
 

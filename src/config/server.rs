@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::lock::Launch;
+use crate::lock::{Given, Launch};
 use crate::secret::Masker;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -58,14 +58,21 @@ impl Server {
         Launch::command(self.command.as_deref().unwrap_or_default(), &self.args, &env)
     }
 
+    /// The variables that this server is given and that may hold secrets.
+    fn variables(&self) -> impl Iterator<Item = (String, String)> {
+        let is_given = |name: &str| {
+            self.env.iter().any(|own| own == name) || self.inherit_env && crate::secret::is_secret_name(name)
+        };
+        super::variables().filter(move |(name, _)| is_given(name))
+    }
+
+    pub fn given(&self) -> Given {
+        Given::new(self.variables())
+    }
+
     /// Hides the values that this server is given.
     pub fn masker(&self) -> Masker {
-        let named = |name: &str| self.env.iter().any(|own| own == name);
-        let given = std::env::vars_os().filter_map(|(name, value)| {
-            let name = name.to_str()?;
-            (named(name) || self.inherit_env && crate::secret::is_secret_name(name))
-                .then(|| value.into_string().ok())?
-        });
+        let given = self.variables().map(|(_, value)| value);
         let masked = Masker::PLAIN.words(&self.args);
         let in_args = self.args.iter().zip(masked).filter(|(arg, masked)| *arg != masked).map(|(arg, _)| arg.clone());
         Masker::new(given.chain(in_args))

@@ -193,7 +193,8 @@ impl Loaded {
     pub(super) fn read(config: &Config, name: &str, server: &Server) -> Self {
         let path = config.lock_of(name, server);
         let stamp = files::stamp(&path);
-        let sealed = Sealed::read_lock(name, &path).and_then(|lock| Sealed::new(config, name, server.clone(), lock));
+        let sealed =
+            Sealed::read_lock(name, server, &path).and_then(|lock| Sealed::new(config, name, server.clone(), lock));
         Self { sealed, adopted: None, stamp }
     }
 }

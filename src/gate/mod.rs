@@ -171,15 +171,13 @@ impl Gate {
         let in_scope = |kind: &str, name: &str| {
             if token.allows(&self.server, &format!("{kind}/{name}")) { Ok(()) } else { Err(Refusal::OutOfScope) }
         };
-        let completes_prompt =
-            request.param("ref").and_then(|target| target.get("type")).is_some_and(|kind| kind.is("ref/prompt"));
         match request.method() {
             Method::Unknown if !sealed.server.methods.iter().any(|method| *method == request.method_name()) => {
                 return Err(Refusal::UnknownMethod(brief(&request.method_name(), 64)));
             }
             _ if !token.reaches(&self.server) => return Err(Refusal::OutOfScope),
             Method::Unknown => in_scope("methods", &request.method_name())?,
-            Method::Complete if !completes_prompt => in_scope("resources", &subject)?,
+            Method::Complete if !request.is_about_prompt() => in_scope("resources", &subject)?,
             Method::GetPrompt | Method::Complete => {
                 self.require_sealed(sealed, Section::Prompts, &subject)?;
                 in_scope("prompts", &subject)?;

@@ -53,13 +53,14 @@ impl Sealed {
         Ok(Arc::new(Self { masker: server.masker(), server, lock, tools, places }))
     }
 
-    pub fn read_lock(name: &str, path: &Path) -> Result<Lock, Unfit> {
+    pub fn read_lock(name: &str, server: &Server, path: &Path) -> Result<Lock, Unfit> {
         let text = files::read_text(path).map_err(|error| match error {
             error if error.is_missing_file() => Cause::NoLock(path.to_owned()),
             error => Cause::BadLock(error.to_string()),
         });
         let broken = |error| Cause::BadLock(format!("{}: {error}", path.display()));
-        text.and_then(|text| Lock::parse(&text).map_err(broken)).map_err(|cause| Unfit::new(name, cause))
+        let lock = text.and_then(|text| Lock::parse(&text).map_err(broken));
+        lock.map(|lock| lock.given(server.given())).map_err(|cause| Unfit::new(name, cause))
     }
 
     pub fn assessment(&self, tool: &str) -> Option<&Assessment> {

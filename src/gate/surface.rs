@@ -56,12 +56,14 @@ impl Gate {
     /// After start, what drifted is withheld, and an escalation stops the server.
     pub async fn accept_later(&self, sealed: &Arc<Sealed>, view: &View) {
         let mut changes = Vec::new();
-        let mut drifted = BTreeSet::new();
-        for live in view.declared.iter().filter(|live| self.sealed_form(sealed, live, &mut changes).is_none()) {
-            drifted.insert((live.section, live.name.as_str()));
-        }
-        for (section, names) in &mut self.standing.write().withheld {
-            names.retain(|name| drifted.contains(&(*section, name.as_str())));
+        let (sound, drifted): (Vec<_>, Vec<_>) =
+            view.declared.iter().partition(|live| self.sealed_form(sealed, live, &mut changes).is_some());
+        // An item comes back only when it is seen in its sealed form, and not when it is merely not listed.
+        for live in sound
+            .into_iter()
+            .filter(|live| !drifted.iter().any(|other| (other.section, &other.name) == (live.section, &live.name)))
+        {
+            self.standing.write().withheld.get_mut(&live.section).map(|names| names.remove(&live.name));
         }
         self.report(sealed, changes).await;
     }
@@ -100,7 +102,9 @@ impl Gate {
             Some(Grade::Escalation) if self.is_stopped(sealed) => {}
             Some(Grade::Escalation) => {
                 self.standing.write().stopped = Some(sealed.clone());
-                self.note_refusal(&Unfit::new(&self.server, Cause::Drift(drift)), None).await;
+                let unfit = Unfit::new(&self.server, Cause::Drift(drift));
+                tracing::error!("{}", unfit.report());
+                self.note_refusal(&unfit, None).await;
             }
         }
     }
@@ -111,9 +115,8 @@ impl Gate {
         self.installation.ledger.note(&entry);
     }
 
-    /// Tells the operator, the ledger and the next `sint seal`, which then asks as `client` too.
+    /// Tells the ledger and the next `sint seal`, which then asks as `client` too.
     pub async fn note_refusal(&self, unfit: &Unfit, client: Option<Persona>) {
-        tracing::error!("{}", unfit.report());
         let (code, cause) = match &unfit.cause {
             Cause::Drift(drift) => {
                 ("surface_changed", drift.changes.iter().map(|change| format!("{change}\n")).collect())
@@ -138,8 +141,8 @@ impl Gate {
 
     /// A server may resolve relative paths against any root that the client told it of.
     pub fn learn_roots(&self, answer: Json<'_>) {
-        answer.leaves("", &mut |key, value| {
-            let url = value.as_str().filter(|_| key == "uri").and_then(|uri| url::Url::parse(&uri).ok());
+        answer.texts("", &mut |key, text| {
+            let url = (key == "uri").then(|| url::Url::parse(text).ok()).flatten();
             let Some(root) = url.filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok()) else {
                 return;
             };

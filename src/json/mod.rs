@@ -80,9 +80,11 @@ impl Document {
     }
 
     /// The text with `edits` made. An edit inside an earlier one is dropped.
-    pub fn edited(self, mut edits: Vec<Edit>) -> String {
+    pub fn edited(mut self, mut edits: Vec<Edit>) -> String {
         edits.retain(|(span, new)| self.text.get(span.clone()) != Some(new));
-        if edits.is_empty() {
+        if edits.len() <= 1 {
+            // In place, because fresh memory for a large result costs more than parsing it.
+            edits.into_iter().for_each(|(span, new)| self.text.replace_range(span, &new));
             return self.text;
         }
         edits.sort_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
@@ -174,13 +176,14 @@ impl<'a> Json<'a> {
         (self.index..self.node().next as usize).map(move |index| self.at(index)).filter(|v| v.kind() == Kind::String)
     }
 
-    /// Calls `visit` on every scalar at or below this value, with the nearest key above it.
-    pub fn leaves(self, key: &str, visit: &mut impl FnMut(&str, Self)) {
-        match self.kind() {
-            Kind::Object => self.members().for_each(|(key, value)| value.leaves(&key, visit)),
-            Kind::Array => self.items().for_each(|item| item.leaves(key, visit)),
-            _ => visit(key, self),
+    /// Calls `visit` on every string at or below this value, keys included, with the nearest key above it.
+    pub fn texts(self, above: &str, visit: &mut impl FnMut(&str, &str)) {
+        for (key, value) in self.members() {
+            visit(above, &key);
+            value.texts(&key, visit);
         }
+        self.items().for_each(|item| item.texts(above, visit));
+        self.as_str().inspect(|text| visit(above, text));
     }
 
     /// Built by hand because `Value`'s own parser gives one key a private meaning.

@@ -89,7 +89,9 @@ impl Lock {
         let shown = |item: Option<&Item>, other: Option<&Item>| {
             let definitions = &item?.definitions;
             let differing = definitions.iter().find(|own| other.is_none_or(|other| other.sealed_form(own).is_none()));
-            differing.or(definitions.first()).cloned()
+            let mut shown = differing.or(definitions.first())?.clone();
+            self.given.conceal(&mut shown);
+            Some(shown)
         };
         let escalations = match new {
             Some(new) if section == Section::Tools => self.escalations(old, new),

@@ -4,6 +4,7 @@
 
 mod drift;
 mod fingerprint;
+mod given;
 mod launch;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use drift::{Change, Drift, Grade};
+pub use given::Given;
 pub use launch::{Launch, is_interpreter};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -110,6 +112,8 @@ pub struct Lock {
     pub clients: Vec<Persona>,
     pub eras: BTreeSet<Era>,
     format: u64,
+    #[serde(skip)]
+    given: Given,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     instructions: Option<Item>,
     pub launch: Launch,
@@ -138,6 +142,7 @@ impl Lock {
             clients: Vec::new(),
             eras: views.iter().map(|view| view.era).collect(),
             format: FORMAT,
+            given: Given::default(),
             instructions: None,
             launch,
             prompts: BTreeMap::new(),
@@ -165,6 +170,19 @@ impl Lock {
             }
         }
         self
+    }
+
+    /// This lock for a server that is given these variables: with their values in memory, and without on disk.
+    pub fn given(mut self, given: Given) -> Self {
+        self.definitions_mut().for_each(|definition| given.reveal(definition));
+        Self { given, ..self }
+    }
+
+    fn definitions_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        let lists = [&mut self.tools, &mut self.prompts, &mut self.resource_templates]
+            .into_iter()
+            .flat_map(|list| list.values_mut());
+        lists.chain(&mut self.instructions).chain(&mut self.capabilities).flat_map(|item| &mut item.definitions)
     }
 
     fn put(&mut self, section: Section, name: &str, item: Item) {
@@ -210,7 +228,9 @@ impl Lock {
 
     /// Sorted and indented, with hidden characters spelled out: a reviewer sees all that the model will.
     pub fn to_text(&self) -> String {
-        let mut value = serde_json::to_value(self).unwrap_or_default();
+        let mut concealed = self.clone();
+        concealed.definitions_mut().for_each(|definition| self.given.conceal(definition));
+        let mut value = serde_json::to_value(concealed).unwrap_or_default();
         value.sort_all_objects();
         crate::text::visible_json(&json::to_pretty(&value)).into_owned() + "\n"
     }

@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+use serde::de::{Deserialize, Deserializer, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
 use super::{Era, Method, RpcError, Salvage, code, meta};
 use crate::json::{Document, Edit, Json, JsonError, Kind};
 use crate::text::brief;
@@ -53,8 +56,17 @@ pub enum FrameError {
 pub struct Malformed {
     pub error: FrameError,
     pub id: Option<Id>,
-    /// It has a `method`, and so is not an answer.
-    pub asks: bool,
+    pub role: Role,
+}
+
+/// What a refused message was meant to be, by its keys.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    /// Such as a line of a log.
+    #[default]
+    Unclear,
+    Answer,
+    Request,
 }
 
 impl Malformed {
@@ -99,16 +111,49 @@ impl Packet {
     /// The most messages in one batch.
     pub const MAX_BATCH: usize = 256;
 
+    /// The copy has room for a longer id and a newline, so that it need not be copied again.
+    pub fn copy_of(bytes: &[u8]) -> Self {
+        let mut copy = Vec::with_capacity(bytes.len() + 64);
+        copy.extend_from_slice(bytes);
+        Self::read(copy)
+    }
+
     pub fn read(bytes: Vec<u8>) -> Self {
-        let document = match Document::read(bytes) {
-            Ok(document) => document,
-            Err((error, bytes)) => return Self::One(Err(Salvage::of(&bytes).finish(error.into()))),
-        };
-        match document.root().items().count() {
-            0 => Self::One(Frame::new(document)),
-            1..=Self::MAX_BATCH => Self::Batch(document.root().items().map(|item| Frame::parse(item.raw())).collect()),
-            _ => Self::One(Err(Salvage::default().finish(FrameError::Shape("a batch holds at most 256 messages")))),
+        if bytes.trim_ascii_start().starts_with(b"[")
+            && let Ok(members) = serde_json::from_slice::<Members<'_>>(&bytes)
+        {
+            // Split loosely first, so that one bad member costs only itself.
+            return match members.0.len() {
+                1..=Self::MAX_BATCH => Self::Batch(members.0.iter().map(|member| Frame::parse(member.get())).collect()),
+                _ => Self::One(Err(Salvage::default().finish(FrameError::Shape("a batch holds 1 to 256 messages")))),
+            };
         }
+        let document = Document::read(bytes).map_err(|(error, bytes)| Salvage::of(&bytes).finish(error.into()));
+        Self::One(document.and_then(Frame::new))
+    }
+}
+
+/// The members of a batch, up to one more than it may have.
+struct Members<'a>(Vec<&'a RawValue>);
+
+impl<'a> Deserialize<'a> for Members<'a> {
+    fn deserialize<D: Deserializer<'a>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_seq(Self(Vec::new()))
+    }
+}
+
+impl<'a> Visitor<'a> for Members<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a batch")
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(mut self, mut members: A) -> Result<Self, A::Error> {
+        while let Some(member) = members.next_element::<&RawValue>()? {
+            self.0.extend(Some(member).filter(|_| self.0.len() <= Packet::MAX_BATCH));
+        }
+        Ok(self)
     }
 }
 
@@ -140,10 +185,12 @@ impl Frame {
             }
         }
         let known_id = id.and_then(Id::new);
-        let refuse = |error| Malformed { error, id: id.and_then(Id::new), asks: method.is_some() };
+        let role = method.map(|_| Role::Request).or(result.or(error).map(|_| Role::Answer)).unwrap_or_default();
+        let refuse = |error| Malformed { error, id: id.and_then(Id::new), role };
         let shape = |cause| Err(refuse(FrameError::Shape(cause)));
         refuse_case_variants(unknown.then_some(root), ENVELOPE_KEYS).map_err(refuse)?;
         refuse_case_variants(params, PARAMETER_KEYS).map_err(refuse)?;
+        refuse_case_variants(params.and_then(|params| params.get("ref")), &["type", "name", "uri"]).map_err(refuse)?;
         refuse_case_variants(result, RESULT_KEYS).map_err(refuse)?;
         if !version.is_some_and(|version| version.is("2.0")) {
             return shape("it must be an object with `\"jsonrpc\": \"2.0\"`");
@@ -236,10 +283,16 @@ impl Request {
             Method::CallTool | Method::GetPrompt => self.param("name"),
             Method::ReadResource | Method::Subscribe => self.param("uri"),
             Method::Task => self.param("taskId"),
-            Method::Complete => self.param("ref").and_then(|target| target.get("name").or(target.get("uri"))),
+            Method::Complete => self.param("ref")?.get(if self.is_about_prompt() { "name" } else { "uri" }),
             _ => None,
         }?
         .as_str()
+    }
+
+    pub fn is_about_prompt(&self) -> bool {
+        let completes_one =
+            self.param("ref").and_then(|target| target.get("type")).is_some_and(|kind| kind.is("ref/prompt"));
+        self.method == Method::GetPrompt || self.method == Method::Complete && completes_one
     }
 
     pub fn document(&self) -> &Document {

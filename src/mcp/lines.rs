@@ -40,7 +40,7 @@ impl Lines {
     }
 
     pub fn pop(&mut self) -> Option<Packet> {
-        self.pop_line().map(|line| line.map_or_else(|refused| refused, |line| Packet::read(line.to_vec())))
+        self.pop_line().map(|line| line.map_or_else(|refused| refused, Packet::copy_of))
     }
 
     /// The next line that is not blank, or the refusal of one that was too long.

@@ -8,7 +8,7 @@ mod salvage;
 #[cfg(test)]
 mod tests;
 
-pub use frame::{Frame, FrameError, Id, Malformed, Notification, Packet, Request, Response, folds_to};
+pub use frame::{Frame, FrameError, Id, Malformed, Notification, Packet, Request, Response, Role, folds_to};
 pub use lines::Lines;
 pub use method::{ClientNotice, Method, Section, ServerNotice, ServerRequest};
 pub use rpc::{RpcError, code, notification, request, result};

@@ -1,6 +1,6 @@
 //! Finds the id of a message that cannot be parsed, so that only that request fails.
 
-use super::{FrameError, Id, Malformed};
+use super::{FrameError, Id, Malformed, Role};
 use crate::json::Document;
 
 /// The longest top-level member that is kept: ample for `"id": …`.
@@ -14,7 +14,7 @@ pub struct Salvage {
     after_backslash: bool,
     member: Vec<u8>,
     id: Option<Id>,
-    asks: bool,
+    role: Role,
 }
 
 impl Salvage {
@@ -50,9 +50,15 @@ impl Salvage {
         }
     }
 
+    fn note_role(&mut self) {
+        let keys = [("\"method\"", Role::Request), ("\"result\"", Role::Answer), ("\"error\"", Role::Answer)];
+        let named = keys.into_iter().find(|(key, _)| self.member.trim_ascii().starts_with(key.as_bytes()));
+        self.role = named.map_or(self.role, |(_, role)| role.max(self.role));
+    }
+
     fn end_member(&mut self) {
+        self.note_role();
         let member = self.member.trim_ascii();
-        self.asks |= member.starts_with(b"\"method\"");
         if self.id.is_none() && member.starts_with(b"\"id\"") && self.member.len() < MAX_MEMBER {
             let object = Document::read([b"{", member, b"}"].concat()).ok();
             self.id = object.and_then(|object| Id::new(object.root().get("id")?));
@@ -62,7 +68,7 @@ impl Salvage {
 
     pub fn finish(mut self, error: FrameError) -> Malformed {
         // A text that breaks off in the middle of its id names some other request.
-        self.asks |= self.member.trim_ascii().starts_with(b"\"method\"");
-        Malformed { error, id: self.id, asks: self.asks }
+        self.note_role();
+        Malformed { error, id: self.id, role: self.role }
     }
 }

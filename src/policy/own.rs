@@ -19,13 +19,12 @@ pub struct Own {
 impl Own {
     /// In a tool that `executes`, every word of every string is looked at.
     pub fn refuse(&self, arguments: Json<'_>, executes: bool, places: &Places) -> Result<(), Refusal> {
+        let in_words = |text: &str| {
+            let mut words = text.split(|c: char| c.is_whitespace() || "\"'`;|&<>=(),".contains(c));
+            executes && words.any(|word| self.is_named("", word, places))
+        };
         let mut named = false;
-        arguments.leaves("", &mut |key, value| {
-            let Some(text) = value.as_str().filter(|_| !named) else { return };
-            let words = text.split(|c: char| c.is_whitespace() || "\"'`;|&<>=(),".contains(c)).filter(|_| executes);
-            named = self.is_named(key, &text, places)
-                || executes && words.into_iter().any(|word| self.is_named("", word, places));
-        });
+        arguments.texts("", &mut |key, text| named = named || self.is_named(key, text, places) || in_words(text));
         if named { Err(Refusal::OwnFiles) } else { Ok(()) }
     }
 

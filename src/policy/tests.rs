@@ -37,6 +37,7 @@ fn every_spelling_of_sints_folder_is_refused() {
     for path in spellings {
         assert!(names_own(json!({"edits": [{"paths": [path]}]}), false), "{path}");
     }
+    assert!(names_own(json!({"files": {"/home/u/sint/sint.toml": "new text"}}), false));
     for path in ["/home/u/sint2", "~/code/sint/x", "sint", "/home/u", "/home/u/sint/servers/files/notes"] {
         assert!(!names_own(json!({"path": path}), false), "{path}");
     }

@@ -54,7 +54,8 @@ impl Conversation {
             if self.leaving.is_cancelled() || Instant::now() > deadline + OVERRUN {
                 return peer.deny(&self.gate.too_late(&escalation, &approved));
             }
-            match (self.gate.spend(&peer.token, &mut escalation, approved).await, link) {
+            let token = peer.renewed.as_ref().map_or_else(|| peer.token.clone(), |renewed| renewed());
+            match (self.gate.spend(&token, &mut escalation, approved).await, link) {
                 _ if is_gone() => return,
                 (Ok(Some(admitted)), Some(link)) => return link.forward(admitted, peer.clone(), progress),
                 (Ok(_), _) => {}

@@ -62,6 +62,7 @@ pub(super) struct Books {
     doubts: u64,
     settled: u64,
     retiring: bool,
+    stalled: bool,
 }
 
 impl Books {
@@ -172,10 +173,22 @@ impl Link {
         self.upstream.respond(response);
     }
 
-    /// Tells the server that the client's answer was refused. False if `malformed` was no such answer.
-    pub(super) fn fail_answer(&self, malformed: &Malformed, session: u64) -> bool {
-        let id = malformed.id.as_ref().filter(|id| self.take_asked(Some(id), session).is_some());
-        id.inspect(|id| self.upstream.answer(id, Err(malformed.to_rpc()))).is_some()
+    /// Tells the server that the client's answer was refused.
+    pub(super) fn fail_answer(&self, malformed: &Malformed, session: u64) {
+        if let Some(id) = malformed.id.as_ref().filter(|id| self.take_asked(Some(id), session).is_some()) {
+            self.upstream.answer(id, Err(malformed.to_rpc()));
+        }
+    }
+
+    pub(super) fn mark_stalled(&self) {
+        self.books.lock().stalled = true;
+    }
+
+    /// It has left a full input unread for too long, and has not caught up since.
+    pub(super) fn is_stalled(&self) -> bool {
+        let mut books = self.books.lock();
+        books.stalled &= self.upstream.is_full();
+        books.stalled
     }
 
     pub(super) fn open_count(&self) -> usize {

@@ -22,15 +22,22 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::gate::{Decision, Denial, Gate, Unfit};
-use crate::mcp::{ClientNotice, Frame, Id, Malformed, Method, Notification, Packet, Request, RpcError, code};
+use crate::mcp::{ClientNotice, Frame, Id, Malformed, Method, Notification, Packet, Request, Role, RpcError, code};
 use crate::text::brief;
 use crate::token::Token;
 use crate::upstream::{Kind, Outbox};
+
+/// How long a server may leave its input unread before further requests are refused.
+const STALL: Duration = Duration::from_secs(2);
+
+pub type TokenSource = Arc<dyn Fn() -> Arc<Token> + Send + Sync>;
 
 /// Who sent a message, and where its answer goes.
 #[derive(Clone)]
 pub struct Peer {
     pub token: Arc<Token>,
+    /// Where sint holds the token, the one that is in force now.
+    pub renewed: Option<TokenSource>,
     pub reply: Outbox,
     /// Ids mean something only within one session.
     pub session: u64,
@@ -113,8 +120,11 @@ impl Conversation {
             Packet::One(frame) => self.receive_one(frame, peer).await,
             Packet::Batch(frames) => self.receive_batch(frames, peer).await,
         }
-        if let Some(link) = self.link().filter(|link| link.upstream.is_full()) {
-            link.upstream.room().await;
+        // Waiting for ever would leave the client's cancellations, and its leaving, unseen.
+        if let Some(link) = self.link().filter(|link| link.upstream.is_full() && !link.is_stalled())
+            && tokio::time::timeout(STALL, link.upstream.room()).await.is_err()
+        {
+            link.mark_stalled();
         }
     }
 
@@ -128,10 +138,10 @@ impl Conversation {
                 .zip([response])
                 .for_each(|(link, response)| link.respond(response, peer.session)),
             Err(malformed) => {
-                // If it was meant as an answer, the server is the one left waiting.
-                let told_server =
-                    !malformed.asks && self.link().is_some_and(|link| link.fail_answer(&malformed, peer.session));
-                peer.fail(malformed.id.as_ref().filter(|_| !told_server), &malformed.to_rpc());
+                // If it was meant as an answer, its id is the server's, and the server is the one left waiting.
+                let is_answer = malformed.role == Role::Answer;
+                self.link().filter(|_| is_answer).inspect(|link| link.fail_answer(&malformed, peer.session));
+                peer.fail(malformed.id.as_ref().filter(|_| !is_answer), &malformed.to_rpc());
             }
         }
     }
@@ -145,6 +155,10 @@ impl Conversation {
         if waiting + link.as_ref().map_or(0, |link| link.open_count()) >= limit {
             let busy =
                 format!("sint refused this: {limit} requests are open (`limits.open_calls`); wait for an answer");
+            return peer.fail(Some(request.id()), &RpcError::new(code::BUSY, busy));
+        }
+        if link.as_ref().is_some_and(|link| link.is_stalled()) {
+            let busy = "This was not run: the server is not reading its input; try again later";
             return peer.fail(Some(request.id()), &RpcError::new(code::BUSY, busy));
         }
         match link.filter(|link| link.serves(&request)) {
@@ -224,7 +238,7 @@ impl Conversation {
                     self.cancel(peer.session, Some(&id), Some(notification));
                 }
             }
-            (ClientNotice::Passed, Some(link)) => link.upstream.notify(notification),
+            (ClientNotice::Passed, Some(link)) if !link.is_stalled() => link.upstream.notify(notification),
             (ClientNotice::Unknown, _) => {
                 tracing::warn!(
                     "dropped `{}`: it has no id, and is no known notification",

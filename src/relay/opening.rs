@@ -291,6 +291,7 @@ impl Conversation {
         self.link().inspect(|link| link.begin_retiring());
         let is_news = opener.refusal.as_ref().is_none_or(|known| known.to_string() != unfit.to_string());
         if is_news && !self.closed.is_cancelled() {
+            tracing::error!("{}", unfit.report());
             self.gate.note_refusal(&unfit, client).await;
         }
         opener.refusal.insert(unfit).clone()

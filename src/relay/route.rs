@@ -131,6 +131,11 @@ impl Link {
     fn request(&self, request: Request, about: Option<u64>) -> Option<Outbox> {
         let nobody = |why| RpcError::new(code::DENIED, format!("sint refused this: {why}"));
         let mut books = self.books.lock();
+        if books.early.is_some() && request.method_name() == "ping" {
+            // The answer to `initialize`, which the client is waiting for, may itself be waiting for this.
+            self.upstream.answer(request.id(), Ok(serde_json::json!({})));
+            return None;
+        }
         let routed =
             self.gate.allow_asking(request.document().root()).and_then(|kind| match self.addressee(&books, about) {
                 _ if self.opened_as.era == Era::Stateless => {

@@ -7,10 +7,9 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::{Conversation, End, Peer};
+use super::{Conversation, End, Peer, TokenSource};
 use crate::gate::Unfit;
 use crate::mcp::{Frame, Lines, Packet, RpcError};
-use crate::token::Token;
 use crate::upstream::{Kind, Outbox};
 
 /// After the client closes its end: how long a server may take to come up, and then to answer.
@@ -48,14 +47,19 @@ impl Client {
     pub async fn relay(
         mut self,
         conversation: Arc<Conversation>,
-        mut token: impl FnMut() -> Arc<Token>,
+        token: TokenSource,
         stop: impl Future<Output = ()>,
     ) -> Result<(), Unfit> {
         let output = self.output.clone();
         conversation.listen(0, output.clone());
         let reading = async {
             while let Some(packet) = self.next().await {
-                conversation.receive(packet, Peer { token: token(), reply: output.clone(), session: 0 }).await;
+                conversation
+                    .receive(
+                        packet,
+                        Peer { token: token(), renewed: Some(token.clone()), reply: output.clone(), session: 0 },
+                    )
+                    .await;
                 output.room().await;
             }
             conversation.drain(DRAIN.0, DRAIN.1).await;

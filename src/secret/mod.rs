@@ -18,6 +18,8 @@ use formats::{Body, FORMATS, OWN};
 use crate::json::{self, Json, Kind};
 
 pub const MASK: &str = "[masked]";
+/// A shorter value, such as `1` or `true`, is everywhere and hides nothing.
+pub const SHORTEST: usize = 6;
 
 #[expect(clippy::expect_used, reason = "the patterns are constants")]
 static PREFIXES: LazyLock<AhoCorasick> = LazyLock::new(|| {
@@ -143,10 +145,9 @@ impl Masker {
     /// Knows no values of its own.
     pub const PLAIN: &Self = &Self { values: Vec::new() };
 
-    /// Very short values are left out: `1` or `true` is everywhere and hides nothing.
     pub fn new(values: impl IntoIterator<Item = String>) -> Self {
         let lines = |value: String| value.lines().map(str::to_owned).collect::<Vec<_>>();
-        Self { values: values.into_iter().flat_map(lines).filter(|value| value.len() >= 6).collect() }
+        Self { values: values.into_iter().flat_map(lines).filter(|value| value.len() >= SHORTEST).collect() }
     }
 
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {

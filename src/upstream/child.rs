@@ -78,7 +78,7 @@ pub(super) fn spawn(
 async fn supervise(group: &mut Group, input: &Outbox, life: &Life) -> String {
     tokio::select! {
         _ = group.wait() => {}
-        () = life.closing.cancelled() => {
+        () = async { tokio::select! { () = life.closing.cancelled() => {}, () = input.closed() => {} } } => {
             input.finish();
             if timeout(GRACE, group.wait()).await.is_err() {
                 group.terminate();

@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use crate::config::{Config, Server};
 use crate::gate::Admitted;
 use crate::json::Edit;
-use crate::mcp::{self, ClientNotice, Frame, Id, Malformed, Notification, Packet, Response, RpcError};
+use crate::mcp::{self, ClientNotice, Frame, Id, Malformed, Notification, Packet, Response, Role, RpcError};
 
 const MAX_UNREAD_ANSWERS: u64 = 256;
 
@@ -250,8 +250,8 @@ impl Inbox {
 
     fn refuse(&self, malformed: Malformed) -> Option<Event> {
         tracing::warn!("dropped output of the server that is not MCP: {}", malformed.error);
-        let id = malformed.id.as_ref()?;
-        if malformed.asks {
+        let id = malformed.id.as_ref().filter(|_| malformed.role != Role::Unclear)?;
+        if malformed.role == Role::Request {
             if !self.outbox.is_full() {
                 self.outbox.send(malformed.to_rpc().answering(Some(id)), Kind::Other);
             }
