@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import pairwise
 
 import pytest
 
@@ -9,7 +10,7 @@ from support import Json
 from support.client import INITIALIZE_REVISIONS, STATELESS, Client, Persona, text_of
 from support.inspector import inspector_call
 from support.installation import Installation
-from support.process import PATIENCE, Launch
+from support.process import PATIENCE, Launch, eventually
 from support.twins import Twins, connect_twins
 
 SERVER = "mcp-server-everything"
@@ -28,9 +29,11 @@ Launches = tuple[Launch, Launch]
 
 
 @pytest.fixture(scope="module")
-def launches(shared_sint: Installation) -> Launches:
+def launches(shared_sint: Installation) -> Iterator[Launches]:
     shared_sint.add("everything", SERVER)
-    return shared_sint.program(SERVER), shared_sint.entry("everything")
+    # These names suggest an effect, so they may be held. Every other tool that is called here must pass unasked.
+    with shared_sint.approving("trigger-", "toggle-", "simulate-"):
+        yield shared_sint.program(SERVER), shared_sint.entry("everything")
 
 
 @pytest.fixture(scope="module")
@@ -144,11 +147,17 @@ def test_progress(twins: Twins, token: int | str) -> None:
     call = {"name": "trigger-long-running-operation", "arguments": {"duration": 0.3, "steps": 3}}
     assert "completed" in text_of(twins.result("tools/call", call | {"_meta": {"progressToken": token}}))
     steps = [{"progressToken": token, "progress": step, "total": 3} for step in (1, 2, 3)]
-    assert twins.heard("notifications/progress", at_least=3) == steps
+    direct, gated = (client.heard("notifications/progress") for client in twins)
+    # While the call is held, sint reports progress of its own, which the server's must continue.
+    assert gated[-3:] == direct == steps
+    assert all(earlier["progress"] < later["progress"] for earlier, later in pairwise(gated))
+    assert {notice["progressToken"] for notice in gated} == {token}
 
 
 def test_a_slow_call_holds_up_no_other(shared: Twins) -> None:
-    slow = shared.gated.send("tools/call", {"name": "trigger-long-running-operation", "arguments": {"duration": 3}})
+    call = {"name": "trigger-long-running-operation", "arguments": {"duration": 3, "steps": 30}}
+    slow = shared.gated.send("tools/call", call | {"_meta": {"progressToken": "slow"}})
+    eventually(lambda: "total" in shared.gated.heard("notifications/progress")[-1], "the server to start on it")
     assert text_of(shared.call("echo", {"message": "meanwhile"})) == "Echo: meanwhile"
     assert not slow.done()
     assert "completed" in text_of(slow.result(PATIENCE)["result"])

@@ -79,6 +79,7 @@ def test_a_move_is_held_until_curl_approves_it_and_then_runs_once(sint: Installa
 def test_the_entry_works_from_another_folder_with_an_empty_environment(sint: Installation, files: Path) -> None:
     entry = sint.entry("files")
     assert Path(entry.argv[0]).is_absolute()
+    assert entry.env == {}
     with connect(entry, Persona()) as client:
         client.greet()
         moving = client.send("tools/call", {"name": "move_file", "arguments": move(files)})
