@@ -49,7 +49,7 @@ async fn play(scratch: &Path) -> Result<()> {
         "the vote was not obeyed"
     );
 
-    step("3. A shell command is T3, so it needs two of the three approvers.");
+    step("3. A shell command is T3, so it needs 2 of 3 approvers.");
     agent.call("run_command", json!({"command": "echo Hello from the shell"})).await?;
     let approved = stage.decide(&[&user_name(), COLLEAGUES[0]]).await?;
     ensure!(agent.outcome().await? == approved, "the votes were not obeyed");

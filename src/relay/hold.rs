@@ -42,7 +42,12 @@ impl Conversation {
             let approved = match self.gate.approved(&escalation, patience).await {
                 _ if is_gone() => return,
                 Ok(approved) => approved,
-                Err(denial) => return peer.deny(&denial),
+                Err(denial) => {
+                    // With the server gone, "call again once approved" would hide what the client needs to know.
+                    let gone = self.end().map(|end| end.unfit.to_rpc());
+                    return gone
+                        .map_or_else(|| peer.deny(&denial), |gone| peer.fail(Some(escalation.request().id()), &gone));
+                }
             };
             let mut opener = self.turn.lock().await;
             self.link().inspect(|link| link.doubt());
