@@ -57,7 +57,7 @@ fn resources_prompts_and_completions_pass() {
 }
 
 #[test]
-fn a_slow_call_has_no_time_limit_and_holds_up_no_other() {
+fn a_slow_call_holds_up_no_other() {
     let site = Site::sealed();
     site.mock.on("write_file", json!([{"await": "release"}, "answer"]));
     let mut client = site.connect();

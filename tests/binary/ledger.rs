@@ -21,13 +21,10 @@ fn the_server_finds_a_call_on_record_when_it_gets_it() {
 
 #[test]
 fn a_call_that_cannot_be_recorded_does_not_go() {
-    let (site, mut client) = {
-        let site = Site::sealed();
-        let _ = fs::remove_dir_all(site.home.join("audit"));
-        fs::write(site.home.join("audit"), "a file where the folder should be").unwrap();
-        let client = site.connect();
-        (site, client)
-    };
+    let site = Site::sealed();
+    let _ = fs::remove_dir_all(site.home.join("audit"));
+    fs::write(site.home.join("audit"), "a file where the folder should be").unwrap();
+    let mut client = site.connect();
     assert_eq!(refusal(&client.call("read_file", "a")), "unavailable");
     fs::remove_file(site.home.join("audit")).unwrap();
     client.assert_serving();

@@ -13,10 +13,10 @@ fn when_the_server_dies_every_open_request_is_told_why() {
     let (running, held) = (client.begin_call("write_file", "a"), client.begin_call("delete_file", "a"));
     site.held();
     let fatal = client.begin_call("read_file", "a");
-    for id in [running, held, fatal] {
-        let message = client.answer(&id)["error"]["message"].take();
-        assert_has(&message, ": 9");
-        assert_has(&message, "out of memory");
+    for id in [running, fatal, held] {
+        let answer = client.answer(&id);
+        assert_has(&answer, ": 9)");
+        assert_has(&answer["error"]["message"], "out of memory");
     }
     assert_eq!(client.wait().exits(5).stdout, "");
 }
@@ -43,6 +43,15 @@ fn requests_sent_just_before_the_input_ends_are_answered() {
     let answers: Vec<_> = client.finish().exits(0).stdout.lines().map(json_of).collect();
     assert_eq!(answers.len(), 2, "{answers:?}");
     assert_ran(&answers[1]);
+}
+
+#[test]
+fn an_idle_relay_and_its_server_end_with_the_input() {
+    let site = Site::sealed();
+    let (client, started) = (site.connect(), std::time::Instant::now());
+    client.finish().exits(0);
+    assert!(started.elapsed().as_secs() < 10, "it sat out the time allowed for a server that is still starting");
+    site.mock.wait_until_gone();
 }
 
 #[test]

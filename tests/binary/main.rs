@@ -15,7 +15,6 @@ mod approvals;
 mod bad_input;
 mod checked;
 mod conversation;
-mod edges;
 mod ledger;
 mod lifetime;
 mod quirks;

@@ -95,7 +95,7 @@ fn the_demo_runs_by_itself_without_a_terminal_and_leaves_nothing() {
     let mut demo = site.command("demo");
     demo.envs(["TMPDIR", "TMP"].map(|name| (name, &scratch)));
     let said = Process::run(demo).exits(0).said();
-    ["T2", "T3", "2 of 3", "refuse"].iter().for_each(|step| assert_has(&said, step));
+    ["T2", "T3", "Deleted", "0 of 2 votes", "refuses the server"].iter().for_each(|step| assert_has(&said, step));
     assert_lacks(&said, "\x1b[");
     assert_eq!(site.files(""), [site.home.join("sint.toml")]);
     assert_eq!(fs::read_dir(scratch).unwrap().count(), 0);
