@@ -113,7 +113,7 @@ pub trait Statement: Serialize + DeserializeOwned {
 }
 
 /// A statement's exact text with its signature, so that checking it needs no canonical form.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Signed {
     pub statement: String,
     pub signature: String,

@@ -4,6 +4,7 @@ use axum::Json;
 use axum::extract::{Path, State};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use utoipa::{IntoParams, ToSchema};
 
 use super::auth::{Admin, Body, Params};
 use super::{Problem, Shared};
@@ -17,7 +18,8 @@ use crate::time::Timestamp;
 const PAGE: u16 = 100;
 const LARGEST_PAGE: u16 = 1000;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = Approval)]
 pub struct ApprovalView {
     pub id: String,
     pub status: Status,
@@ -25,8 +27,10 @@ pub struct ApprovalView {
     pub tool: String,
     pub caller: String,
     /// With their secrets only while the request is pending.
+    #[schema(value_type = Object)]
     pub arguments: Box<RawValue>,
     /// Whatever else the call carries and the approval covers, such as `inputResponses`.
+    #[schema(value_type = Object)]
     pub other_parameters: Box<RawValue>,
     /// The digest of the tool's sealed definition.
     pub definition: String,
@@ -88,7 +92,7 @@ impl ApprovalView {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Page {
     pub approvals: Vec<ApprovalView>,
     /// Pass it as `cursor` for the next page.
@@ -115,7 +119,8 @@ impl Page {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Listing {
     status: Option<Status>,
@@ -123,7 +128,7 @@ pub(super) struct Listing {
     limit: Option<u16>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct VoteBody {
     /// On a denial, the agent gets it.
@@ -132,6 +137,8 @@ pub struct VoteBody {
     pub statement: Option<Vote>,
 }
 
+/// List requests for approval, oldest first
+#[utoipa::path(get, path = "/v1/approvals", params(Listing), responses((status = 200, description = "One page", body = Page), Problem))]
 pub(super) async fn list(
     State(installation): Shared,
     _: Admin,
@@ -140,6 +147,10 @@ pub(super) async fn list(
     Page::read(&installation, listing.status, listing.cursor.as_deref(), listing.limit).await.map(Json)
 }
 
+/// Show one request
+#[utoipa::path(get, path = "/v1/approvals/{id}", params(("id" = String, Path)), responses(
+    (status = 200, description = "The request", body = ApprovalView), Problem,
+))]
 pub(super) async fn show(
     State(installation): Shared,
     _: Admin,
@@ -148,6 +159,10 @@ pub(super) async fn show(
     Ok(Json(installation.queue.get(&id).await?.into()))
 }
 
+/// Vote for a request
+#[utoipa::path(post, path = "/v1/approvals/{id}/approve", params(("id" = String, Path)), request_body = Option<VoteBody>, responses(
+    (status = 200, description = "The request", body = ApprovalView), Problem,
+))]
 pub(super) async fn approve(
     State(installation): Shared,
     admin: Admin,
@@ -157,6 +172,10 @@ pub(super) async fn approve(
     vote(&installation, &admin, &id, Choice::Approve, body).await
 }
 
+/// Deny a request
+#[utoipa::path(post, path = "/v1/approvals/{id}/deny", params(("id" = String, Path)), request_body = Option<VoteBody>, responses(
+    (status = 200, description = "The request", body = ApprovalView), Problem,
+))]
 pub(super) async fn deny(
     State(installation): Shared,
     admin: Admin,

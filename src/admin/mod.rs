@@ -2,9 +2,10 @@
 
 mod approvals;
 mod auth;
+mod health;
 mod problem;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 pub use approvals::{ApprovalView, Page, VoteBody};
@@ -12,12 +13,20 @@ use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::Response;
-use axum::routing::{get, post};
+use axum::routing::get;
+use hyper::Request;
+use hyper::body::Incoming;
 pub use problem::Problem;
-use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tower::ServiceExt;
 use tower::limit::GlobalConcurrencyLimitLayer;
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
 use crate::gate::Installation;
+use crate::listener::{ListenError, Listener};
 
 const MAX_BODY: usize = 64 * 1024;
 const MAX_REQUESTS: usize = 64;
@@ -25,13 +34,24 @@ const RETRY_BIND: Duration = Duration::from_millis(250);
 
 type Shared = State<Arc<Installation>>;
 
-pub fn router(installation: Arc<Installation>) -> Router {
-    Router::new()
-        .route("/healthz", get(|| async { "ok\n" }))
-        .route("/v1/approvals", get(approvals::list))
-        .route("/v1/approvals/{id}", get(approvals::show))
-        .route("/v1/approvals/{id}/approve", post(approvals::approve))
-        .route("/v1/approvals/{id}/deny", post(approvals::deny))
+#[derive(OpenApi)]
+#[openapi(info(title = "sint admin API", description = "The bearer comes from `sint approver token`."), security(("approver" = [])), components(schemas(Problem)))]
+struct Api;
+
+fn router(installation: Arc<Installation>) -> Router {
+    let (router, mut document) = OpenApiRouter::with_openapi(Api::openapi())
+        .routes(routes!(health::alive))
+        .routes(routes!(health::ready))
+        .routes(routes!(health::metrics))
+        .routes(routes!(approvals::list))
+        .routes(routes!(approvals::show))
+        .routes(routes!(approvals::approve))
+        .routes(routes!(approvals::deny))
+        .split_for_parts();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("approver", bearer);
+    router
+        .route("/openapi.json", get(async move || axum::Json(document)))
         .fallback(|| async { Problem::new(StatusCode::NOT_FOUND, "there is no such route") })
         .method_not_allowed_fallback(|| async {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method")
@@ -49,14 +69,21 @@ async fn harden(mut response: Response) -> Response {
     response
 }
 
+pub async fn serve(listener: Listener, installation: Arc<Installation>) {
+    // Built on the first request, since most relays never get one.
+    let router = Arc::new(LazyLock::new(move || router(installation)));
+    let service = tower::service_fn(move |request: Request<Incoming>| Router::clone(&router).oneshot(request));
+    listener.serve(service, CancellationToken::new()).await;
+}
+
 /// Serves the API whenever this process can have the address. All relays share one queue, so any of them will do.
 pub async fn serve_when_free(installation: Arc<Installation>) {
     loop {
-        let address = installation.rules().config.settings.admin.listen;
-        if let Ok(listener) = TcpListener::bind(address).await {
-            tracing::debug!("serving the admin API on {address}");
-            return crate::listener::serve(listener, router(installation)).await;
+        let config = &installation.rules().config;
+        match Listener::admin(config).await {
+            Ok(listener) => return serve(listener, installation).await,
+            Err(ListenError::Bind(..)) => tokio::time::sleep(RETRY_BIND).await,
+            Err(error) => return tracing::error!("the admin API is not served: {error}"),
         }
-        tokio::time::sleep(RETRY_BIND).await;
     }
 }

@@ -1,14 +1,17 @@
 //! Errors, as RFC 9457 problems.
 
+use std::collections::BTreeMap;
+
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
+use utoipa::openapi::{Content, Ref, RefOr, ResponseBuilder};
 
 use crate::approval::{CredentialError, VoteError};
 use crate::queue::QueueError;
 use crate::store::StoreError;
 
-#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+#[derive(Debug, Serialize, Deserialize, thiserror::Error, utoipa::ToSchema)]
 #[error("{detail}")]
 pub struct Problem {
     #[serde(rename = "type")]
@@ -26,6 +29,16 @@ impl Problem {
 
     pub fn bad_request(detail: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, detail)
+    }
+}
+
+/// Documents every failure of a route at once.
+impl utoipa::IntoResponses for Problem {
+    fn responses() -> BTreeMap<String, RefOr<utoipa::openapi::Response>> {
+        let content = Content::new(Some(Ref::from_schema_name("Problem")));
+        let response =
+            ResponseBuilder::new().description("An RFC 9457 problem").content("application/problem+json", content);
+        BTreeMap::from([("default".to_owned(), response.build().into())])
     }
 }
 

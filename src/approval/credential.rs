@@ -28,7 +28,7 @@ pub enum CredentialError {
     TooWeak,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Choice {
     Approve,
@@ -36,7 +36,7 @@ pub enum Choice {
 }
 
 /// What an approver signs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Ballot {
     pub request: String,
@@ -92,7 +92,7 @@ fn signed_by<S: Statement>(signed: &Signed, approver: &str, approvers: &Approver
 }
 
 /// A signed [`Ballot`], with the certificate of the key that signed it unless that is the approver's own.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Vote {
     pub ballot: Signed,

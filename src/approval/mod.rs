@@ -22,7 +22,7 @@ use crate::time::Timestamp;
 const CLOCK_SKEW: Duration = Duration::from_secs(300);
 pub const MAX_COMMENT: usize = 1000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Pending,

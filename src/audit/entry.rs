@@ -46,6 +46,9 @@ pub struct Entry<'a> {
     pub format: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<&'a str>,
+    /// Where the same process left off in its file before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous: Option<&'a Checkpoint>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -124,6 +127,7 @@ pub struct Record {
     pub event: Event,
     pub format: Option<u64>,
     pub file: Option<String>,
+    pub previous: Option<Checkpoint>,
     pub server: Option<String>,
     pub caller: Option<String>,
     pub method: Option<String>,
@@ -144,6 +148,9 @@ pub struct Checkpoint {
     pub file: String,
     pub entries: u64,
     pub hash: Digest,
+    /// Retention has deleted the file, having verified it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pruned: bool,
 }
 
 impl Statement for Checkpoint {

@@ -4,6 +4,7 @@
 
 mod entry;
 mod list;
+mod prune;
 #[cfg(test)]
 mod tests;
 mod verify;
@@ -12,6 +13,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use entry::{Checkpoint, Entry, Event, FORMAT, Record};
 pub use list::{Filter, latest};
@@ -25,6 +27,8 @@ use crate::store::{Store, StoreError};
 use crate::time::Timestamp;
 
 const EXTENSION: &str = "jsonl";
+/// Retention works on whole files, so none may span too long.
+const LONGEST_FILE: Duration = Duration::from_secs(24 * 3600);
 
 /// Proof that an entry has reached the operating system. Only [`Ledger::append`] makes one.
 pub struct Receipt(Arc<File>);
@@ -39,6 +43,8 @@ impl Receipt {
 pub struct Ledger {
     folder: PathBuf,
     key: SecretKey,
+    /// The size at which a file is left for the next.
+    rotate: u64,
     writer: Mutex<Writer>,
     /// Held while checkpoints are saved, so that an older one never replaces a newer.
     saving: tokio::sync::Mutex<()>,
@@ -50,7 +56,11 @@ struct Writer {
     chain: Option<Chain>,
     /// Files that were left, and whose last checkpoint is not yet in the store.
     left: Vec<Chain>,
+    /// The end of the file before, which the next one names.
+    previous: Option<Checkpoint>,
     line: Vec<u8>,
+    echo: bool,
+    failing: bool,
 }
 
 #[derive(Clone)]
@@ -59,28 +69,38 @@ struct Chain {
     head: Checkpoint,
     /// How many entries the store's checkpoint covers.
     saved: u64,
+    bytes: u64,
+    started: Timestamp,
 }
 
 impl Ledger {
-    pub fn new(folder: PathBuf, key: SecretKey) -> Self {
-        Self { folder, key, writer: Mutex::default(), saving: tokio::sync::Mutex::default() }
+    pub fn new(folder: PathBuf, key: SecretKey, rotate: u64) -> Self {
+        Self { folder, key, rotate, writer: Mutex::default(), saving: tokio::sync::Mutex::default() }
+    }
+
+    /// Only for a process whose standard output carries nothing else.
+    pub fn echo_to_stdout(&self, echo: bool) {
+        self.writer.lock().echo = echo;
+    }
+
+    /// Whether the last write failed.
+    pub fn is_failing(&self) -> bool {
+        self.writer.lock().failing
     }
 
     pub fn append(&self, at: Timestamp, entry: &Entry<'_>) -> io::Result<Receipt> {
-        let mut writer = self.writer.lock();
-        let Writer { chain, left, line } = &mut *writer;
-        let current = match chain {
-            Some(current) => current,
-            None => chain.insert(self.start(at, line)?),
-        };
-        match current.write(at, entry, line) {
-            Ok(()) => Ok(Receipt(current.file.clone())),
-            Err(error) => {
-                // Half a line may be there. It stays the last of its file, where verification expects it.
-                left.extend(chain.take());
-                Err(error)
-            }
+        let writer = &mut *self.writer.lock();
+        if writer
+            .chain
+            .as_ref()
+            .is_some_and(|chain| chain.bytes >= self.rotate || at.since(chain.started) > LONGEST_FILE)
+        {
+            writer.leave();
         }
+        let written = self.start(writer, at).and_then(|()| writer.write(at, entry));
+        writer.failing = written.is_err();
+        // Half a line may be there. It stays the last of its file, where verification expects it.
+        written.inspect_err(|_| writer.leave())
     }
 
     /// For a record whose loss must not change the outcome, such as that of a denial.
@@ -90,26 +110,40 @@ impl Ledger {
         }
     }
 
-    fn start(&self, at: Timestamp, line: &mut Vec<u8>) -> io::Result<Chain> {
+    /// Starts a file unless one is open.
+    fn start(&self, writer: &mut Writer, at: Timestamp) -> io::Result<()> {
+        if writer.chain.is_some() {
+            return Ok(());
+        }
         let name = format!("{}-{}.{EXTENSION}", at.to_string().replace([':', '-', '.'], ""), random_id::<4>());
-        let path = self.folder.join(&name);
-        let head = Checkpoint { file: name.clone(), entries: 0, hash: Digest::default() };
-        let mut chain = Chain { file: Arc::new(files::open_private(&path)?), head, saved: 0 };
-        let opening = Entry { format: Some(FORMAT), file: Some(&name), ..Entry::of(Event::Open) };
-        // A synced entry is only on the disk if the name of its file is too.
-        let named = || if cfg!(unix) { File::open(&self.folder)?.sync_all() } else { Ok(()) };
-        chain.write(at, &opening, line).and_then(|()| named()).inspect_err(|_| drop(std::fs::remove_file(&path)))?;
-        Ok(chain)
+        let (path, previous) = (self.folder.join(&name), writer.previous.clone());
+        let head = Checkpoint { file: name.clone(), entries: 0, hash: Digest::default(), pruned: false };
+        let file = Arc::new(files::open_private(&path)?);
+        writer.chain = Some(Chain { file: file.clone(), head, saved: 0, bytes: 0, started: at });
+        let opening =
+            Entry { format: Some(FORMAT), file: Some(&name), previous: previous.as_ref(), ..Entry::of(Event::Open) };
+        // The lock keeps retention away. And a synced entry is only on the disk if the name of its file is too.
+        let claim =
+            |_| if cfg!(unix) { file.lock().and_then(|()| File::open(&self.folder)?.sync_all()) } else { Ok(()) };
+        writer.write(at, &opening).and_then(claim).inspect_err(|_| {
+            writer.chain = None;
+            let _ = std::fs::remove_file(&path);
+        })
     }
 
     /// Signs the head of each chain that has grown, and saves that in the store.
     pub async fn checkpoint(&self, store: &Store) -> Result<(), StoreError> {
         let _saving = self.saving.lock().await;
+        // An instance that is not ready gets no calls, so only this can find out that the disk is back.
+        if self.is_failing() {
+            let _ = self.append(Timestamp::now(), &Entry { code: Some("ledger_resumed"), ..Entry::of(Event::Admin) });
+        }
         let grown: Vec<_> = {
             let mut writer = self.writer.lock();
             // Entries in a file that was deleted under this process would be lost unseen.
-            let deleted = writer.chain.take_if(|chain| !self.folder.join(&chain.head.file).exists());
-            writer.left.extend(deleted);
+            if writer.chain.as_ref().is_some_and(|chain| !self.folder.join(&chain.head.file).exists()) {
+                writer.leave();
+            }
             writer.left.iter().chain(&writer.chain).filter(|chain| chain.saved < chain.head.entries).cloned().collect()
         };
         for Chain { file, head, .. } in grown {
@@ -128,16 +162,26 @@ impl Ledger {
     }
 }
 
-impl Chain {
-    fn write(&mut self, at: Timestamp, entry: &Entry<'_>, line: &mut Vec<u8>) -> io::Result<()> {
-        line.clear();
-        let hash = entry.write_line(self.head.entries + 1, at, &self.head.hash, line)?;
-        let written = (&*self.file).write_all(line);
-        line.clear();
-        line.shrink_to(16 * 1024);
-        written?;
-        (self.head.entries, self.head.hash) = (self.head.entries + 1, hash);
-        Ok(())
+impl Writer {
+    fn write(&mut self, at: Timestamp, entry: &Entry<'_>) -> io::Result<Receipt> {
+        let chain = self.chain.as_mut().ok_or(io::ErrorKind::NotFound)?;
+        self.line.clear();
+        self.line.shrink_to(16 * 1024);
+        let hash = entry.write_line(chain.head.entries + 1, at, &chain.head.hash, &mut self.line)?;
+        (&*chain.file).write_all(&self.line)?;
+        (chain.head.entries, chain.head.hash) = (chain.head.entries + 1, hash);
+        chain.bytes += self.line.len() as u64;
+        if self.echo {
+            let _ = io::stdout().write_all(&self.line);
+        }
+        Ok(Receipt(chain.file.clone()))
+    }
+
+    fn leave(&mut self) {
+        if let Some(chain) = self.chain.take() {
+            self.previous = Some(chain.head.clone());
+            self.left.push(chain);
+        }
     }
 }
 

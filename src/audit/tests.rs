@@ -10,7 +10,7 @@ struct Written {
 
 fn written(entries: usize) -> Written {
     let folder = tempfile::tempdir().unwrap();
-    let ledger = Ledger::new(folder.path().to_owned(), SecretKey::generate());
+    let ledger = Ledger::new(folder.path().to_owned(), SecretKey::generate(), u64::MAX);
     for n in 0..entries {
         ledger.note(&Entry {
             tool: Some(&format!("tool{}", n % 7)),

@@ -22,6 +22,8 @@ pub enum Fault {
     Deleted { file: String, signed: u64 },
     #[error("{file}, entry 1: it does not open this file, so the file was renamed or is no ledger")]
     Misnamed { file: String },
+    #[error("{file}, entry 1: the file before it, {previous}, is missing or does not end where this one says")]
+    Unlinked { file: String, previous: String },
     #[error("{file}: its checkpoint is not signed by this installation's ledger key")]
     Forged { file: String },
     #[error("{file} has format {format}, and this sint reads format {FORMAT}; upgrade sint")]
@@ -36,6 +38,8 @@ pub struct Summary {
     pub entries: u64,
     /// Entries after their file's last checkpoint. They are chained, but nothing signed vouches for them.
     pub unsigned: u64,
+    /// Files that retention has deleted.
+    pub pruned: usize,
 }
 
 /// Stops at the first fault. Read the checkpoints first: a running process only ever adds to its file.
@@ -47,22 +51,43 @@ pub fn verify(folder: &Path, checkpoints: Vec<(String, Signed)>, key: &PublicKey
     }
     let mut summary = Summary::default();
     let names = file_names(folder).map_err(|cause| Fault::Unreadable { file: folder.display().to_string(), cause })?;
+    let (mut heads, mut links) = (BTreeMap::new(), Vec::new());
     for name in names {
         let checkpoint = signed.remove(&name);
         let file = File::open(folder.join(&name)).map_err(|cause| Fault::Unreadable { file: name.clone(), cause })?;
-        let entries = verify_chain(&name, BufReader::with_capacity(1 << 18, file), checkpoint.as_ref())?;
+        let Verified { head, previous } =
+            verify_chain(&name, BufReader::with_capacity(1 << 18, file), checkpoint.as_ref())?;
         summary.files += 1;
-        summary.entries += entries;
-        summary.unsigned += entries - checkpoint.map_or(0, |checkpoint| checkpoint.entries);
+        summary.entries += head.entries;
+        summary.unsigned += head.entries - checkpoint.map_or(0, |checkpoint| checkpoint.entries);
+        links.extend(previous.map(|previous| (name.clone(), previous)));
+        heads.insert(name, head);
     }
-    match signed.pop_first() {
-        Some((file, checkpoint)) => Err(Fault::Deleted { file, signed: checkpoint.entries }),
+    if let Some(deleted) = signed.values().find(|checkpoint| !checkpoint.pruned) {
+        return Err(Fault::Deleted { file: deleted.file.clone(), signed: deleted.entries });
+    }
+    summary.pruned = signed.len();
+    heads.append(&mut signed);
+    match links
+        .into_iter()
+        .find(|(_, previous)| heads.get(&previous.file).is_none_or(|head| head.hash != previous.hash))
+    {
+        Some((file, previous)) => Err(Fault::Unlinked { file, previous: previous.file }),
         None => Ok(summary),
     }
 }
 
-/// Returns the number of entries.
-fn verify_chain(name: &str, mut lines: impl BufRead, checkpoint: Option<&Checkpoint>) -> Result<u64, Fault> {
+pub(super) struct Verified {
+    pub(super) head: Checkpoint,
+    previous: Option<Checkpoint>,
+}
+
+pub(super) fn verify_chain(
+    name: &str,
+    mut lines: impl BufRead,
+    checkpoint: Option<&Checkpoint>,
+) -> Result<Verified, Fault> {
+    let mut previous = None;
     let file = || name.to_owned();
     let (mut hash, mut entries, mut buffer) = (Digest::default(), 0, Vec::new());
     loop {
@@ -76,6 +101,7 @@ fn verify_chain(name: &str, mut lines: impl BufRead, checkpoint: Option<&Checkpo
             return Err(Fault::Newer { file: file(), format });
         }
         hash = follows(&hash, line).ok_or_else(|| Fault::Broken { file: file(), entry: entries })?;
+        previous = previous.or_else(|| opening.as_ref()?.as_ref()?.previous.clone());
         if opening.is_some_and(|opening| opening.and_then(|opening| opening.file).as_deref() != Some(name)) {
             return Err(Fault::Misnamed { file: file() });
         }
@@ -85,6 +111,6 @@ fn verify_chain(name: &str, mut lines: impl BufRead, checkpoint: Option<&Checkpo
     }
     match checkpoint.filter(|checkpoint| checkpoint.entries > entries) {
         Some(checkpoint) => Err(Fault::Cut { file: file(), entry: entries + 1, signed: checkpoint.entries }),
-        None => Ok(entries),
+        None => Ok(Verified { head: Checkpoint { file: file(), entries, hash, pruned: false }, previous }),
     }
 }

@@ -13,7 +13,8 @@ use crate::text::counted;
 #[derive(Args)]
 #[command(after_help = "Example:
   sint add files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
-  sint add github --env GITHUB_TOKEN -- github-mcp-server stdio")]
+  sint add github --env GITHUB_TOKEN -- github-mcp-server stdio
+  sint add tracker --url https://mcp.example.com/mcp --header-from-env Authorization=TRACKER_AUTH")]
 pub struct Add {
     /// What to call the server; its client entry is sint-NAME
     name: String,
@@ -26,10 +27,9 @@ pub struct Add {
 impl Add {
     pub async fn run(self, place: &Place) -> Result<()> {
         let name = check_name(&self.name)?.to_owned();
-        let launch = self
-            .launch
-            .server()?
-            .ok_or_else(|| usage(format!("give the server's command: sint add {name} -- COMMAND")))?;
+        let launch = self.launch.server()?.ok_or_else(|| {
+            usage(format!("say how to reach it: `sint add {name} -- COMMAND` or `sint add {name} --url URL`"))
+        })?;
         let (config, made) = init::initialise(place).await?;
         if made {
             print::note(format_args!("Set up sint in {}", config.layout.home.display()));
@@ -53,8 +53,8 @@ impl Add {
 
 impl Server {
     fn launched_as(self, new: Self) -> Self {
-        let Self { command, args, env, inherit_env, cwd, path, .. } = new;
-        Self { command, args, env, inherit_env, cwd, path, ..self }
+        let Self { command, args, env, inherit_env, cwd, path, url, headers, plain_http, .. } = new;
+        Self { command, args, env, inherit_env, cwd, path, url, headers, plain_http, ..self }
     }
 }
 

@@ -81,7 +81,10 @@ impl Audit {
                     0 => String::new(),
                     count => format!(" The last {count} are chained but have no signed checkpoint yet."),
                 };
-                let files = counted(summary.files, "file");
+                let pruned = Some(summary.pruned)
+                    .filter(|count| *count > 0)
+                    .map(|count| format!(", and {count} more deleted by retention"));
+                let files = counted(summary.files, "file") + &pruned.unwrap_or_default();
                 if json {
                     print::json(&summary)
                 } else {

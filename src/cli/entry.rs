@@ -50,8 +50,8 @@ pub fn emit<'a>(config: &Config, servers: impl IntoIterator<Item = (&'a String, 
     let mut entries = BTreeMap::new();
     for (name, server) in servers {
         entries.insert(format!("sint-{name}"), Entry::new(config, name, server)?);
-        if !server.env.is_empty() {
-            let names = server.env.join(", ");
+        let names = server.needs().cloned().collect::<Vec<_>>().join(", ");
+        if !names.is_empty() {
             print::note(format_args!(
                 "sint stores no secrets: add {names} to the \"env\" of sint-{name}, with the values."
             ));

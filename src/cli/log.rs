@@ -9,11 +9,16 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
+use crate::config::LogFormat;
+
 /// `SINT_LOG` sets the level. Libraries stay silent, since they would log queries and headers.
-pub fn start() {
+pub fn start(format: LogFormat) {
     let level = std::env::var("SINT_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::INFO);
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false).event_format(Plain);
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
+    let lines = match format {
+        LogFormat::Text => lines.event_format(Plain).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).with_target(false).boxed(),
+    };
     let _ = tracing_subscriber::registry().with(lines).with(Targets::new().with_target("sint", level)).try_init();
 }
 

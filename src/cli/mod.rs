@@ -7,12 +7,14 @@ mod demo;
 mod demo_server;
 mod desk;
 mod entry;
+mod health;
 mod init;
 mod log;
 mod pending;
 mod print;
 mod run;
 mod seal;
+mod serve;
 mod signal;
 mod target;
 mod token;
@@ -69,6 +71,10 @@ enum Command {
     Add(add::Add),
     /// Relay one server over standard input and output
     Run(run::Run),
+    /// Serve every configured server over Streamable HTTP
+    Serve(serve::Serve),
+    /// Ask the local `sint serve` whether it is ready
+    Health(health::Health),
     /// List the calls that wait for approval
     Pending(pending::Pending),
     /// Approve a waiting call
@@ -135,14 +141,23 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         return if crate::upstream::group::keep().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
     let cli = Cli::parse_from(arguments);
-    log::start();
-    let outcome =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
-            let outcome = runtime.block_on(dispatch(cli));
-            // A read of standard input that is still waiting would hold up an orderly shutdown for ever.
-            runtime.shutdown_background();
-            outcome
-        });
+    let is_daemon = matches!(cli.command, Some(Command::Serve(_)));
+    let format = matches!(cli.command, Some(Command::Serve(_) | Command::Run(_)))
+        .then(|| cli.place.config().ok())
+        .flatten()
+        .map(|config| config.settings.log.format);
+    log::start(format.unwrap_or_default());
+    // One conversation, or one core, is served fastest by one thread.
+    let mut runtime = match is_daemon && std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1) {
+        true => tokio::runtime::Builder::new_multi_thread(),
+        false => tokio::runtime::Builder::new_current_thread(),
+    };
+    let outcome = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(cli));
+        // A read of standard input that is still waiting would hold up an orderly shutdown for ever.
+        runtime.shutdown_background();
+        outcome
+    });
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     print::error(&error.downcast_ref::<Unfit>().map_or_else(|| error.to_string(), Unfit::report));
     exit_code(&error).into()
@@ -160,6 +175,8 @@ async fn dispatch(Cli { place, emit_claude_config, command }: Cli) -> Result<()>
         Command::Init(init) => init.run(&place).await,
         Command::Add(add) => add.run(&place).await,
         Command::Run(run) => run.run(&place).await,
+        Command::Serve(serve) => serve.run(&place).await,
+        Command::Health(health) => health.run(&place).await,
         Command::Pending(pending) => pending.run(&place).await,
         Command::Approve(vote) => vote.run(&place, Choice::Approve).await,
         Command::Deny(vote) => vote.run(&place, Choice::Deny).await,

@@ -13,8 +13,8 @@ use crate::config::files::{self, Stamp};
 use crate::config::{Server, Settings};
 use crate::gate::{Gate, Installation, Sealed, Unfit};
 use crate::mcp::{RpcError, code};
-use crate::relay::Conversation;
 use crate::relay::stdio::Client;
+use crate::relay::{Conversation, Lifetime};
 use crate::tier::Tier;
 use crate::time::Timestamp;
 use crate::token::Token;
@@ -64,11 +64,15 @@ impl Run {
         };
         let installation = gate.installation().clone();
         tokio::spawn(crate::admin::serve_when_free(installation.clone()));
+        let is_remote = gate.sealed().is_ok_and(|sealed| sealed.server.url.is_some());
         let client = Client::new(installation.rules().config.settings.limits.message());
         let holder = parking_lot::Mutex::new(holder);
-        let relayed =
-            tokio::spawn(client.relay(Conversation::new(gate, false), Arc::new(move || holder.lock().token()), stop))
-                .await;
+        let relayed = tokio::spawn(client.relay(
+            Conversation::new(gate, if is_remote { Lifetime::Reconnecting } else { Lifetime::OneProcess }),
+            Arc::new(move || holder.lock().token()),
+            stop,
+        ))
+        .await;
         installation.close().await;
         relayed?.map_err(|unfit| quietly(unfit.exit_code()))
     }
@@ -82,7 +86,7 @@ impl Run {
             Installation::open(config).await?
         } else {
             let path = std::path::absolute(self.lock.unwrap_or_else(|| named.lock_path(&config)))?;
-            let lock = Sealed::read_lock(&named.name, &named.server, &path)?;
+            let lock = Sealed::read_lock(&config, &named.name, &named.server, &path)?;
             let config = if config.keys().issuer().exists() { config } else { init::initialise(place).await?.0 };
             let installation = Installation::open(config).await?;
             installation.adopt(&named.name, Server { lock: Some(path), ..named.server }, lock)?;

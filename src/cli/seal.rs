@@ -49,7 +49,7 @@ impl Seal {
 
 impl Review {
     pub async fn seal(&self, config: &Config, named: &Named, path: &Path) -> Result<Lock> {
-        let old = match Sealed::read_lock(&named.name, &named.server, path) {
+        let old = match Sealed::read_lock(config, &named.name, &named.server, path) {
             Ok(old) => Some(old),
             Err(unfit) if matches!(unfit.cause, Cause::NoLock(_)) => None,
             // With nothing to compare with, anything could have been added.

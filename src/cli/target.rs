@@ -1,12 +1,14 @@
 //! How a command names a server: by its name in the config, or by how to start it.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
 use clap::Args;
+use url::Url;
 
 use super::usage;
-use crate::config::{Config, Server, check_name};
+use crate::config::{Config, Credential, Server, check_name};
 use crate::gate::{Cause, Unfit};
 use crate::lock::Lock;
 use crate::mcp::{Persona, Section};
@@ -22,9 +24,27 @@ pub struct Launch {
     /// Pass on the whole environment, secrets included
     #[arg(long)]
     pub inherit_env: bool,
+    /// A remote server, in place of a command
+    #[arg(long, conflicts_with_all = ["command", "env", "inherit_env"])]
+    pub url: Option<Url>,
+    /// Send it this header, with the value of this variable
+    #[arg(long, value_name = "NAME=KEY", requires = "url", value_parser = pair)]
+    pub header_from_env: Vec<(String, String)>,
+    /// Send it this header, with the contents of this file
+    #[arg(long, value_name = "NAME=FILE", requires = "url", value_parser = pair)]
+    pub header_from_file: Vec<(String, String)>,
+    /// Let those headers cross a network unencrypted
+    #[arg(long, requires = "url")]
+    pub plain_http: bool,
     /// The command that starts the server
     #[arg(last = true, value_name = "CMD")]
     pub command: Vec<String>,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(name, source)| (name.to_owned(), source.to_owned()))
+        .ok_or("write it like Authorization=API_TOKEN")
 }
 
 /// A server to look at, and the name that it goes by.
@@ -42,6 +62,25 @@ impl Launch {
             return Err(usage(
                 "--env takes a variable's name only, so that no secret lands in a command line; export the value",
             ));
+        }
+        if let Some(url) = &self.url {
+            if !matches!(url.scheme(), "http" | "https") {
+                return Err(usage("--url must start with https:// or http://"));
+            }
+            let mut headers: BTreeMap<_, _> =
+                self.header_from_env.iter().map(|(name, key)| (name.clone(), Credential::Env(key.clone()))).collect();
+            if headers.values().any(|key| matches!(key, Credential::Env(key) if !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'))) {
+        return Err(usage("--header-from-env takes a variable's name, so that no secret lands in a command line; export the value"));
+    }
+            for (name, file) in &self.header_from_file {
+                headers.insert(name.clone(), Credential::File(std::path::absolute(file)?));
+            }
+            return Ok(Some(Server {
+                url: Some(url.clone()),
+                headers,
+                plain_http: self.plain_http,
+                ..Server::default()
+            }));
         }
         let Some((command, args)) = self.command.split_first() else { return Ok(None) };
         Ok(Some(Server {
@@ -67,13 +106,16 @@ impl Launch {
                 server.env.extend(self.env.iter().cloned());
                 Ok(Named { name: name.to_owned(), server, configured: true })
             }
-            (None, None) => Err(usage("name a configured server, or give its command after `--`")),
+            (None, None) => Err(usage("name a configured server, or give its --url, or its command after `--`")),
         }
     }
 }
 
 /// `server-git` for `uvx server-git==1.0`.
 fn guess_name(server: &Server) -> String {
+    if let Some(host) = server.url.as_ref().and_then(Url::host_str) {
+        return check_name(host).unwrap_or("server").to_owned();
+    }
     let command = server.command.as_deref().unwrap_or_default();
     let script = server.args.iter().find(|arg| !arg.starts_with('-')).filter(|_| crate::lock::is_interpreter(command));
     let last = script.and_then(|script| Path::new(script).file_name()?.to_str()).unwrap_or(program(command));
@@ -113,7 +155,7 @@ impl Named {
         let mut lock =
             Lock::seal(old.map_or(&self.name, |old| &old.server), self.server.launch(), &survey.views, is_varying);
         lock.clients.clone_from(&survey.clients);
-        Ok((lock.given(self.server.given()), survey))
+        Ok((lock.given(self.server.given(config)), survey))
     }
 
     /// The store, if there is one yet. Commands that only look at a server work without.

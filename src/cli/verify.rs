@@ -34,8 +34,12 @@ impl Verify {
     pub async fn run(self, place: &Place) -> Result<()> {
         let config = place.config()?;
         let named = self.launch.named(&config, self.name.as_deref())?;
-        let lock =
-            Sealed::read_lock(&named.name, &named.server, &self.lock.unwrap_or_else(|| named.lock_path(&config)))?;
+        let lock = Sealed::read_lock(
+            &config,
+            &named.name,
+            &named.server,
+            &self.lock.unwrap_or_else(|| named.lock_path(&config)),
+        )?;
         // A launch that somebody changed in the config is not run. One typed just now is meant to be.
         let mut drift = lock.launch_drift(&named.server.launch());
         if drift.grade().is_none() || !named.configured {

@@ -15,8 +15,8 @@ use std::path::{Path, PathBuf};
 pub use edit::Editor;
 pub use keys::Keys;
 pub use layout::Layout;
-pub use server::{Home, Server};
-pub use settings::{Settings, Span};
+pub use server::{Credential, Home, Server};
+pub use settings::{Endpoint, LogFormat, Settings, Span};
 
 use crate::text::{brief, nearest};
 
@@ -128,6 +128,12 @@ impl Config {
     pub fn own_paths(&self) -> Vec<PathBuf> {
         let Layout { config, home, state, .. } = self.layout.clone();
         let locks = self.settings.servers.values().filter_map(|server| Some(self.locate(server.lock.as_ref()?)));
-        [config, home, state, self.locks(), self.keys().0].into_iter().chain(locks).collect()
+        let credentials =
+            self.settings.servers.values().flat_map(|server| server.headers.values()).filter_map(Credential::file);
+        let secrets = credentials
+            .chain(&self.settings.admin.tls_key)
+            .chain(&self.settings.mcp.tls_key)
+            .map(|path| self.locate(path));
+        [config, home, state, self.locks(), self.keys().0].into_iter().chain(locks).chain(secrets).collect()
     }
 }

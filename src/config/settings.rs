@@ -43,25 +43,55 @@ impl<'de> Deserialize<'de> for Span {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    pub admin: Admin,
+    pub admin: Endpoint,
     pub approval: Approval,
     pub approvers: Approvers,
+    pub audit: Audit,
     pub limits: Limits,
+    pub log: Log,
+    pub mcp: Endpoint,
     pub paths: Paths,
     pub servers: BTreeMap<String, Server>,
     pub store: Store,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Admin {
-    pub listen: SocketAddr,
+pub struct Endpoint {
+    listen: Option<SocketAddr>,
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
+    pub behind_tls: bool,
+    pub hosts: Vec<String>,
+    pub origins: Vec<String>,
 }
 
-impl Default for Admin {
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Audit {
+    pub stdout: bool,
+    pub rotate: ByteSize,
+    pub keep: Option<Span>,
+}
+
+impl Default for Audit {
     fn default() -> Self {
-        Self { listen: (Ipv4Addr::LOCALHOST, 7468).into() }
+        Self { stdout: false, rotate: ByteSize::mib(64), keep: None }
     }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Log {
+    pub format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -96,11 +126,27 @@ pub struct Limits {
     message: ByteSize,
     pub open_calls: usize,
     pub start: Span,
+    pub children: usize,
+    pub sessions: usize,
+    pub connections: usize,
+    pub idle: Span,
+    pub slow_client: Span,
+    pub drain: Span,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { message: ByteSize::mib(64), open_calls: 1024, start: Span::seconds(120) }
+        Self {
+            message: ByteSize::mib(64),
+            open_calls: 1024,
+            start: Span::seconds(120),
+            children: 64,
+            sessions: 4096,
+            connections: 4096,
+            idle: Span::seconds(30 * 60),
+            slow_client: Span::seconds(60),
+            drain: Span::seconds(25),
+        }
     }
 }
 
@@ -146,6 +192,14 @@ impl Settings {
         Ok(settings)
     }
 
+    pub fn admin_address(&self) -> SocketAddr {
+        self.admin.listen.unwrap_or((Ipv4Addr::LOCALHOST, 7468).into())
+    }
+
+    pub fn mcp_address(&self) -> SocketAddr {
+        self.mcp.listen.unwrap_or((Ipv4Addr::LOCALHOST, 7467).into())
+    }
+
     /// How many approvers T3 needs: unless the config says, two wherever there are two.
     pub fn quorum(&self) -> NonZeroUsize {
         self.approval.quorum.or(NonZeroUsize::new(self.approvers.len().min(2))).unwrap_or(NonZeroUsize::MIN)
@@ -161,6 +215,10 @@ impl Settings {
         }
         for (name, server) in &self.servers {
             server.check().map_err(|cause| format!("[servers.{name}] {cause}"))?;
+        }
+        let tls = [(&self.admin.tls_cert, &self.admin.tls_key), (&self.mcp.tls_cert, &self.mcp.tls_key)];
+        if tls.iter().any(|(cert, key)| cert.is_some() != key.is_some()) {
+            return Err("`tls_cert` and `tls_key` go together; set both or neither".into());
         }
         let mut owners = BTreeMap::new();
         for (name, key) in self.approvers.iter().flat_map(|(name, one)| one.keys.iter().map(move |key| (name, key))) {

@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use dashmap::DashMap;
 use tokio::sync::{Notify, watch};
 
-use super::{Cause, Sealed, Unfit, links};
+use super::{Cause, Metrics, Sealed, Unfit, links};
 use crate::audit::Ledger;
 use crate::config::files::{self, Stamp};
 use crate::config::{Config, ConfigError, Editor, Keys, Layout, Server, user_name};
@@ -46,7 +47,7 @@ impl Rules {
         let settings = &config.settings;
         let paths = config.own_paths().iter().map(|path| links::resolve(path)).collect();
         let policy = Policy {
-            own: Own { paths, admin: settings.admin.listen },
+            own: Own { paths, admin: settings.admin_address() },
             approvers: settings.approvers.clone(),
             quorum: settings.quorum(),
             ttl: settings.approval.ttl.0,
@@ -72,6 +73,8 @@ pub struct Installation {
     pub store: Store,
     pub ledger: Arc<Ledger>,
     pub queue: Queue,
+    pub metrics: Metrics,
+    draining: AtomicBool,
     pub(super) rules: ArcSwap<Rules>,
     pub(super) servers: DashMap<String, Loaded>,
     pub(super) shared: ArcSwap<Shared>,
@@ -92,7 +95,11 @@ impl Installation {
 
     /// From here on it follows changes to the config, the locks and the store, until it is dropped.
     pub async fn open(config: Config) -> Result<Arc<Self>, OpenError> {
-        let ledger = Arc::new(Ledger::new(config.layout.audit(), Keys::read(&config.keys().ledger())?));
+        let ledger = Arc::new(Ledger::new(
+            config.layout.audit(),
+            Keys::read(&config.keys().ledger())?,
+            config.settings.audit.rotate.as_u64(),
+        ));
         let store = Store::open(&config).await?;
         let installation = Arc::new(Self {
             queue: Queue::new(store.clone(), ledger.clone()),
@@ -100,6 +107,8 @@ impl Installation {
             ledger,
             rules: ArcSwap::from_pointee(Rules::load(config)?),
             servers: DashMap::new(),
+            metrics: Metrics::default(),
+            draining: false.into(),
             shared: ArcSwap::default(),
             read_at: Instant::now().into(),
             version: watch::Sender::new(-1),
@@ -139,7 +148,21 @@ impl Installation {
         self.problem.lock().clone()
     }
 
-    pub fn is_current(&self) -> bool {
+    pub fn begin_draining(&self) {
+        self.draining.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether calls can go, and if not, why.
+    pub fn readiness(&self) -> Result<(), &'static str> {
+        let faults = [
+            (self.draining.load(Ordering::Relaxed), "sint is shutting down"),
+            (!self.is_current(), "the store cannot be read"),
+            (self.ledger.is_failing(), "the ledger cannot be written"),
+        ];
+        faults.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, why)| Err(why))
+    }
+
+    fn is_current(&self) -> bool {
         self.read_at.lock().elapsed() < STALE
     }
 
@@ -193,8 +216,8 @@ impl Loaded {
     pub(super) fn read(config: &Config, name: &str, server: &Server) -> Self {
         let path = config.lock_of(name, server);
         let stamp = files::stamp(&path);
-        let sealed =
-            Sealed::read_lock(name, server, &path).and_then(|lock| Sealed::new(config, name, server.clone(), lock));
+        let sealed = Sealed::read_lock(config, name, server, &path)
+            .and_then(|lock| Sealed::new(config, name, server.clone(), lock));
         Self { sealed, adopted: None, stamp }
     }
 }

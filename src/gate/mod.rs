@@ -39,6 +39,7 @@ mod denial;
 mod escalation;
 mod installation;
 mod links;
+mod metrics;
 mod record;
 mod release;
 mod sealed;
@@ -50,6 +51,7 @@ use std::sync::Arc;
 pub use denial::Denial;
 pub use escalation::{Approved, Escalation};
 pub use installation::{Installation, OpenError, Rules};
+pub use metrics::Metrics;
 use parking_lot::RwLock;
 pub use record::{Admitted, Ticket};
 use record::{Case, Grounds};
@@ -145,7 +147,8 @@ impl Gate {
         let sealed = self.preconditions(case)?;
         let name = case.request.subject().unwrap_or_default();
         self.require_sealed(sealed, Section::Tools, &name)?;
-        let tool = sealed.tools.get(name.as_ref()).ok_or(Refusal::NotSealed("tool"))?;
+        let tool =
+            sealed.tools.get(name.as_ref()).filter(|_| sealed.can_send(&name)).ok_or(Refusal::NotSealed("tool"))?;
         let arguments = case.request.param("arguments").filter(|arguments| arguments.kind() != Kind::Null);
         if arguments.is_some_and(|arguments| arguments.kind() != Kind::Object) {
             return Err(Refusal::BadArguments("`arguments` must be an object".into()));

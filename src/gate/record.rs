@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use super::metrics::Outcome;
 use super::{Denial, Gate, Sealed, unavailable};
 use crate::approval::Vote;
 use crate::audit::{Entry, Event, Receipt};
 use crate::digest::Digest;
 use crate::json;
+use crate::mcp::headers::Mirror;
 use crate::mcp::{Method, Request};
 use crate::policy::Refusal;
 use crate::secret::Masker;
@@ -22,6 +24,7 @@ const RECORDED_BYTES: usize = 1024;
 pub struct Admitted {
     request: Request,
     ticket: Ticket,
+    sealed: Option<Arc<Sealed>>,
     _recorded: Option<Receipt>,
 }
 
@@ -33,6 +36,10 @@ impl Admitted {
     /// To be shown to [`Gate::release`] with the answer.
     pub fn ticket(&self) -> Ticket {
         self.ticket.clone()
+    }
+
+    pub fn mirrors(&self) -> Arc<[Mirror]> {
+        self.sealed.as_ref().and_then(|sealed| sealed.mirrors(&self.request)).unwrap_or_default()
     }
 
     pub fn into_request(self) -> Request {
@@ -122,6 +129,7 @@ impl Gate {
         let approved = approval.map(|id| (id.to_owned(), case.digest_across_rounds(&self.server)));
         Ok(Admitted {
             request: case.request,
+            sealed: case.sealed,
             ticket: Ticket { method, token: case.token, approved },
             _recorded: recorded,
         })
@@ -159,6 +167,14 @@ impl Gate {
             arguments: arguments.as_ref().map(|(masked, _)| masked.as_str()),
             ..entry
         };
-        self.installation.ledger.append(case.at, &entry)
+        let receipt = self.installation.ledger.append(case.at, &entry);
+        let outcome = entry.code.unwrap_or(if entry.event == Event::Hold { "held" } else { "forwarded" });
+        let labels = Outcome {
+            server: self.server.clone(),
+            outcome: if receipt.is_ok() { outcome } else { "unavailable" }.to_owned(),
+            tier: tier.as_str(),
+        };
+        self.installation.metrics.decisions.get_or_create(&labels).inc();
+        receipt
     }
 }

@@ -111,7 +111,9 @@ impl Gate {
         let shown = |item: Json<'_>| {
             let live = Declared::new(section, item.to_value());
             let wording = self.sealed_form(&sealed, &live, &mut news)?;
-            let usable = allowed(&live.name) && !self.standing.read().is_withheld(section, &live.name);
+            let usable = allowed(&live.name)
+                && (section != Section::Tools || sealed.can_send(&live.name))
+                && !self.standing.read().is_withheld(section, &live.name);
             usable.then(|| json::to_string(wording))
         };
         let edits = filtered(result, items, items.items().filter_map(shown));

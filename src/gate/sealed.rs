@@ -9,7 +9,8 @@ use crate::config::{Config, Home, Server, files};
 use crate::digest::Digest;
 use crate::json;
 use crate::lock::{Drift, Grade, Lock};
-use crate::mcp::{RpcError, code};
+use crate::mcp::headers::Mirror;
+use crate::mcp::{Method, Request, RpcError, code};
 use crate::policy::Places;
 use crate::secret::Masker;
 use crate::tier::Assessment;
@@ -27,6 +28,8 @@ pub(super) struct Tool {
     /// The digest of its sealed definitions, which binds an approval to them.
     pub(super) definition: String,
     pub(super) parameters: Vec<String>,
+    /// `None` if its `x-mcp-header` marks are invalid.
+    pub(super) mirrors: Option<Arc<[Mirror]>>,
 }
 
 impl Sealed {
@@ -46,21 +49,32 @@ impl Sealed {
                 item.definitions.iter().filter_map(|one| one.pointer("/inputSchema/properties")?.as_object());
             let parameters = properties.flat_map(|properties| properties.keys().cloned()).collect();
             let definition = Digest::of(json::to_string(&item.definitions)).to_string();
-            (tool.clone(), Tool { assessment, definition, parameters })
+            let mirrors = item.definitions.last().and_then(Mirror::all_in).map(Arc::from);
+            (tool.clone(), Tool { assessment, definition, parameters, mirrors })
         };
         let tools = lock.tools.iter().map(prepare).collect();
         let places = places(config, name, &server);
-        Ok(Arc::new(Self { masker: server.masker(), server, lock, tools, places }))
+        Ok(Arc::new(Self { masker: server.masker(config), server, lock, tools, places }))
     }
 
-    pub fn read_lock(name: &str, server: &Server, path: &Path) -> Result<Lock, Unfit> {
+    pub fn read_lock(config: &Config, name: &str, server: &Server, path: &Path) -> Result<Lock, Unfit> {
         let text = files::read_text(path).map_err(|error| match error {
             error if error.is_missing_file() => Cause::NoLock(path.to_owned()),
             error => Cause::BadLock(error.to_string()),
         });
         let broken = |error| Cause::BadLock(format!("{}: {error}", path.display()));
         let lock = text.and_then(|text| Lock::parse(&text).map_err(broken));
-        lock.map(|lock| lock.given(server.given())).map_err(|cause| Unfit::new(name, cause))
+        lock.map(|lock| lock.given(server.given(config))).map_err(|cause| Unfit::new(name, cause))
+    }
+
+    /// The parameters of a call that HTTP mirrors in headers.
+    pub fn mirrors(&self, request: &Request) -> Option<Arc<[Mirror]>> {
+        self.tools.get(request.subject().filter(|_| request.method() == Method::CallTool)?.as_ref())?.mirrors.clone()
+    }
+
+    /// The specification has a client over HTTP leave out a tool whose headers it could not send.
+    pub(super) fn can_send(&self, tool: &str) -> bool {
+        self.server.url.is_none() || self.tools.get(tool).is_none_or(|tool| tool.mirrors.is_some())
     }
 
     pub fn assessment(&self, tool: &str) -> Option<&Assessment> {

@@ -53,6 +53,13 @@ impl Gate {
         Ok(())
     }
 
+    /// A server that passes has recovered from whatever stopped it from starting. Drift stays on record for sealing.
+    pub async fn note_started(&self) {
+        if let Err(error) = self.installation.store.clear_failures(&self.server).await {
+            tracing::debug!("an old refusal stays on record: {error}");
+        }
+    }
+
     /// After start, what drifted is withheld, and an escalation stops the server.
     pub async fn accept_later(&self, sealed: &Arc<Sealed>, view: &View) {
         let mut changes = Vec::new();

@@ -17,6 +17,8 @@ const IDLE: Duration = Duration::from_millis(250);
 const WAITING: Duration = Duration::from_millis(30);
 const HOUSEKEEPING: Duration = Duration::from_secs(1);
 
+const PRUNING: Duration = Duration::from_secs(3600);
+
 /// Three tasks, so that a slow disk or a locked store holds up only its own.
 pub(super) fn start(installation: &Arc<Installation>) {
     tokio::spawn(follow_store(Arc::downgrade(installation)));
@@ -47,10 +49,16 @@ async fn follow_files(installation: Weak<Installation>) {
 }
 
 async fn keep_house(installation: Weak<Installation>) {
+    let mut pruned_at = None::<Instant>;
     while let Some(installation) = after(HOUSEKEEPING, &installation).await {
-        let (checkpoint, expiry) =
-            (installation.ledger.checkpoint(&installation.store).await, installation.queue.expire().await);
-        if let Err(error) = checkpoint.and(expiry) {
+        let Installation { ledger, store, queue, .. } = &*installation;
+        let mut outcome = ledger.checkpoint(store).await.and(queue.expire().await);
+        let keep = installation.rules().config.settings.audit.keep;
+        if let Some(keep) = keep.filter(|keep| pruned_at.is_none_or(|at| at.elapsed() > (keep.0 / 10).min(PRUNING))) {
+            pruned_at = Some(Instant::now());
+            outcome = outcome.and(ledger.prune(store, keep.0).await);
+        }
+        if let Err(error) = outcome {
             tracing::debug!("housekeeping failed, and will be tried again: {error}");
         }
     }

@@ -1,6 +1,7 @@
 //! The protocol: frames, revisions, and the table of what happens to each method.
 
 mod frame;
+pub mod headers;
 mod lines;
 mod method;
 mod rpc;

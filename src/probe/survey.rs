@@ -100,7 +100,7 @@ impl Target<'_> {
     async fn visit(self, persona: &Persona, greeting_wait: Duration, survey: &mut Survey) -> Result<View, Miss> {
         let (upstream, mut inbox) =
             Upstream::connect(self.config, self.name, self.server, false).map_err(Miss::Listing)?;
-        let masker = self.server.masker();
+        let masker = self.server.masker(self.config);
         let probe =
             Probe { upstream: &upstream, persona, masker: &masker, patience: self.config.settings.limits.start.0 };
         let asking = async {

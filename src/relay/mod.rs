@@ -4,6 +4,7 @@
 
 mod batch;
 mod hold;
+pub mod http;
 mod link;
 mod opening;
 mod route;
@@ -11,7 +12,7 @@ pub mod stdio;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use link::{Link, Listeners};
@@ -21,7 +22,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::gate::{Decision, Denial, Gate, Unfit};
+use crate::gate::{Cause, Decision, Denial, Gate, Unfit};
 use crate::mcp::{ClientNotice, Frame, Id, Malformed, Method, Notification, Packet, Request, Role, RpcError, code};
 use crate::text::brief;
 use crate::token::Token;
@@ -54,7 +55,28 @@ impl Peer {
     }
 }
 
-/// Why a conversation that does not restart its server is over.
+/// What becomes of a conversation whose server ends or is refused.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lifetime {
+    /// It ends too, as it would for a client that had started the server itself.
+    OneProcess,
+    /// A remote server that has once been reached is reached anew. Drift ends the conversation.
+    Reconnecting,
+    /// The server is started again, with back-off, whenever it is needed.
+    Daemon,
+}
+
+impl Lifetime {
+    fn ends_when_refused(self, has_served: bool, unfit: &Unfit) -> bool {
+        match self {
+            Self::OneProcess => true,
+            Self::Reconnecting => !has_served || !matches!(unfit.cause, Cause::CannotTell(_)),
+            Self::Daemon => false,
+        }
+    }
+}
+
+/// Why a conversation is over.
 #[derive(Clone)]
 pub struct End {
     pub unfit: Unfit,
@@ -79,8 +101,8 @@ struct State {
 
 pub struct Conversation {
     gate: Arc<Gate>,
-    /// Whether a server that ended or was refused gets another start.
-    restarts: bool,
+    lifetime: Lifetime,
+    has_served: AtomicBool,
     state: Mutex<State>,
     /// Held to start or check the server.
     turn: tokio::sync::Mutex<Opener>,
@@ -94,10 +116,11 @@ pub struct Conversation {
 }
 
 impl Conversation {
-    pub fn new(gate: Gate, restarts: bool) -> Arc<Self> {
+    pub fn new(gate: Gate, lifetime: Lifetime) -> Arc<Self> {
         Arc::new(Self {
             gate: Arc::new(gate),
-            restarts,
+            lifetime,
+            has_served: false.into(),
             state: Mutex::default(),
             turn: tokio::sync::Mutex::default(),
             listeners: Listeners::default(),
@@ -112,6 +135,12 @@ impl Conversation {
     /// Where messages that belong to no request go.
     pub fn listen(&self, session: u64, outbox: Outbox) {
         self.listeners.lock().insert(session, outbox);
+    }
+
+    /// Forgets a session, and cancels what it has open.
+    pub fn leave(&self, session: u64) {
+        self.listeners.lock().remove(&session);
+        self.cancel(session, None, None);
     }
 
     /// Returns once the server has room for more.

@@ -2,10 +2,11 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::link::{Link, Opening};
-use super::{Conversation, End, Peer};
+use super::{Conversation, End, Lifetime, Peer};
 use crate::gate::{Cause, Gate, Sealed, Unfit};
 use crate::json::Kind as JsonKind;
 use crate::mcp::{self, Era, Id, Method, Persona, Request, Response, RpcError, code, meta};
@@ -51,7 +52,7 @@ impl Conversation {
                 End { unfit, told }
             }
         };
-        if !self.restarts {
+        if self.lifetime.ends_when_refused(self.has_served.load(Ordering::Relaxed), &end.unfit) {
             self.end.send_modify(|so_far| {
                 *so_far = Some(End { told: end.told || so_far.as_ref().is_some_and(|old| old.told), ..end })
             });
@@ -195,7 +196,7 @@ impl Conversation {
             if running.crashed() {
                 tracing::error!("`{}` is gone: {failure}", this.gate.server());
                 let unfit = Unfit::new(this.gate.server(), Cause::CannotTell(failure.0));
-                if !this.restarts {
+                if this.lifetime == Lifetime::OneProcess {
                     this.end.send_replace(Some(End { unfit, told: true }));
                 }
             }
@@ -245,6 +246,9 @@ impl Conversation {
         match self.probe(sealed, link).view(greeting).await.map(|view| self.gate.accept_at_start(sealed, &view)) {
             Ok(Ok(())) => {
                 link.trust(sealed, doubts);
+                self.has_served.store(true, Ordering::Relaxed);
+                let gate = self.gate.clone();
+                tokio::spawn(async move { gate.note_started().await });
                 Ok(())
             }
             Ok(Err(unfit)) => Err(self.refuse(opener, unfit, Some(link.opened_as.clone())).await),
@@ -266,7 +270,7 @@ impl Conversation {
         };
         let view = match asking.await {
             Ok(view) => view,
-            Err(_) if !link.is_alive() && self.restarts => return Ok(false),
+            Err(_) if !link.is_alive() && self.lifetime != Lifetime::OneProcess => return Ok(false),
             Err(failure) => {
                 let why =
                     format!("This was not run: sint could not check the server against its lock, because {failure}");

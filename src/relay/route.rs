@@ -180,19 +180,25 @@ impl Link {
                 to.send(text, Kind::Other);
                 return Some(to);
             }
-            (None, None) => self.broadcast(&text),
+            (None, None) => return self.broadcast(&text),
         }
         None
     }
 
-    /// A listener that is far behind misses it, rather than hold up the rest.
-    fn broadcast(&self, text: &str) {
-        self.listeners.lock().values().filter(|to| !to.is_full()).for_each(|to| to.send(text.to_owned(), Kind::Other));
+    fn broadcast(&self, text: &str) -> Option<Outbox> {
+        let listeners = self.listeners.lock();
+        // On a shared server, a listener that is far behind misses it, rather than hold up the rest.
+        let only = listeners.values().next().filter(|_| listeners.len() == 1);
+        listeners
+            .values()
+            .filter(|to| only.is_some() || !to.is_full())
+            .for_each(|to| to.send(text.to_owned(), Kind::Other));
+        only.cloned()
     }
 
     pub(super) fn release_early(&self) {
         let mut books = self.books.lock();
-        books.early.take().into_iter().flatten().for_each(|text| self.broadcast(&text));
+        books.early.take().into_iter().flatten().for_each(|text| drop(self.broadcast(&text)));
     }
 }
 

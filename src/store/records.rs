@@ -60,6 +60,12 @@ impl Store {
         Ok(())
     }
 
+    pub async fn checkpoint(&self, file: &str) -> Result<Option<Signed>> {
+        let row =
+            sqlx::query("SELECT signed FROM checkpoints WHERE file = $1").bind(file).fetch_optional(&self.pool).await?;
+        row.map(|row| json_in(&row, "signed")).transpose()
+    }
+
     /// The latest for each file of the ledger.
     pub async fn checkpoints(&self) -> Result<Vec<(String, Signed)>> {
         let rows = sqlx::query("SELECT file, signed FROM checkpoints").fetch_all(&self.pool).await?;
@@ -92,6 +98,17 @@ impl Store {
             Ok(Refused { client, at: Timestamp::from_millis(row.try_get("refused_at")?), cause: row.try_get("cause")? })
         };
         query.bind(server).fetch_all(&self.pool).await?.iter().map(refused).collect()
+    }
+
+    /// Forgets the refusals that no client's view of the server caused.
+    pub async fn clear_failures(&self, server: &str) -> Result<()> {
+        if self.refusals(server).await?.iter().any(|refused| refused.client.is_none()) {
+            let mut transaction = self.begin().await?;
+            let query = sqlx::query("DELETE FROM refusals WHERE server = $1 AND client = 'null'");
+            query.bind(server).execute(&mut *transaction.inner).await?;
+            transaction.commit().await?;
+        }
+        Ok(())
     }
 
     pub async fn clear_refusals(&self, server: &str) -> Result<()> {

@@ -47,6 +47,11 @@ impl Store {
         query.fetch_all(&self.pool).await?.iter().map(|row| Ok((row.try_get("position")?, approval(row)?))).collect()
     }
 
+    pub async fn pending_total(&self, now: Timestamp) -> Result<i64> {
+        let query = sqlx::query_scalar("SELECT COUNT(*) FROM requests WHERE status = 'pending' AND expires_at > $1");
+        Ok(query.bind(now.millis()).fetch_one(&self.pool).await?)
+    }
+
     pub async fn overdue_requests(&self, now: Timestamp) -> Result<Vec<String>> {
         let query = "SELECT id FROM requests WHERE status IN ('pending', 'approved') AND expires_at <= $1";
         Ok(sqlx::query_scalar(query).bind(now.millis()).fetch_all(&self.pool).await?)

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::group::Group;
 use super::{Environment, Failure, Life, Outbox};
-use crate::config::{Config, Server, files};
+use crate::config::{Config, LogFormat, Server, files};
 use crate::mcp::{Lines, Packet};
 use crate::secret::Masker;
 use crate::text::{visible, visible_lines};
@@ -61,7 +61,12 @@ pub(super) fn spawn(
     let (outbox, drain) = Outbox::new();
     let writer = tokio::spawn(drain.write_lines(stdin));
     let tail = Arc::<Mutex<String>>::default();
-    let logger = tokio::spawn(follow_stderr(stderr, server.masker(), echo, tail.clone()));
+    let logger = tokio::spawn(follow_stderr(
+        stderr,
+        server.masker(config),
+        echo.then(|| (name.to_owned(), config.settings.log.format)),
+        tail.clone(),
+    ));
     let (input, owner) = (outbox.clone(), life.clone());
     tokio::spawn(async move {
         let status = supervise(&mut group, &input, &owner).await;
@@ -91,7 +96,12 @@ async fn supervise(group: &mut Group, input: &Outbox, life: &Life) -> String {
 }
 
 /// Passes the server's log on with its secrets masked, and keeps the end of it for error messages.
-async fn follow_stderr(mut stderr: ChildStderr, masker: Masker, echo: bool, tail: Arc<Mutex<String>>) {
+async fn follow_stderr(
+    mut stderr: ChildStderr,
+    masker: Masker,
+    echo: Option<(String, LogFormat)>,
+    tail: Arc<Mutex<String>>,
+) {
     let (mut pending, mut ours, mut open) = (Vec::new(), tokio::io::stderr(), true);
     while open {
         pending.reserve(4096);
@@ -107,8 +117,12 @@ async fn follow_stderr(mut stderr: ChildStderr, masker: Masker, echo: bool, tail
             let excess = tail.ceil_char_boundary(tail.len().saturating_sub(TAIL_BYTES));
             tail.drain(..excess);
         }
-        if echo {
-            let _ = (ours.write_all(visible_lines(&text).as_bytes()).await, ours.flush().await);
+        match &echo {
+            Some((server, LogFormat::Json)) => {
+                text.lines().for_each(|line| tracing::info!(server, "{}", visible(line)))
+            }
+            Some(_) => drop((ours.write_all(visible_lines(&text).as_bytes()).await, ours.flush().await)),
+            None => {}
         }
     }
 }

@@ -7,6 +7,7 @@ mod client;
 mod environment;
 pub mod group;
 mod outbox;
+mod remote;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,13 +17,17 @@ pub use client::{describe, http_client, is_loopback};
 pub use environment::{Environment, is_base, program, reduced_path};
 pub use outbox::{Drain, Kind, Outbox, Outgoing};
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use remote::Route;
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Config, Server};
 use crate::gate::Admitted;
 use crate::json::Edit;
-use crate::mcp::{self, ClientNotice, Frame, Id, Malformed, Notification, Packet, Response, Role, RpcError};
+use crate::mcp::headers::Mirror;
+use crate::mcp::{
+    self, ClientNotice, Era, Frame, Id, Malformed, Method, Notification, Packet, Request, Response, Role, RpcError,
+};
 
 const MAX_UNREAD_ANSWERS: u64 = 256;
 
@@ -62,6 +67,17 @@ pub enum Event {
     Failed(u64, Failure),
 }
 
+/// What a transport hands over.
+enum Arrival {
+    Packet(Packet, Option<u64>),
+    Failed(u64, Failure),
+}
+
+enum Source {
+    Child(Box<child::Output>),
+    Remote(mpsc::Receiver<Arrival>),
+}
+
 /// The two ends of a connection's life: being asked to close, and being over.
 #[derive(Clone, Default)]
 struct Life {
@@ -91,6 +107,7 @@ pub struct Upstream {
     outbox: Outbox,
     life: Life,
     asked: Asked,
+    is_remote: bool,
     numbered: AtomicU64,
     /// Answers that sint gave while the server was not reading.
     own_answers: AtomicU64,
@@ -98,8 +115,9 @@ pub struct Upstream {
 
 /// The receiving half. Someone must keep calling [`Inbox::next`] for queries to be answered.
 pub struct Inbox {
-    output: child::Output,
-    batch: VecDeque<Result<Frame, Malformed>>,
+    source: Source,
+    /// What is left of a batch, and the request on whose stream it came.
+    batch: (VecDeque<Result<Frame, Malformed>>, Option<u64>),
     outbox: Outbox,
     life: Life,
     asked: Asked,
@@ -109,10 +127,21 @@ impl Upstream {
     /// With `echo`, the server's own log goes on to this process's.
     pub fn connect(config: &Config, name: &str, server: &Server, echo: bool) -> Result<(Self, Inbox), Failure> {
         let (life, asked) = (Life::default(), Arc::new(Mutex::new(Some(HashMap::new()))));
-        let (outbox, output) = child::spawn(config, name, server, echo, life.clone())?;
-        let inbox =
-            Inbox { output, batch: VecDeque::new(), outbox: outbox.clone(), life: life.clone(), asked: asked.clone() };
-        Ok((Self { outbox, life, asked, numbered: AtomicU64::new(0), own_answers: AtomicU64::new(0) }, inbox))
+        let (outbox, source) = match &server.url {
+            Some(url) => remote::connect(config, server, url, life.clone())
+                .map(|(outbox, from)| (outbox, Source::Remote(from)))?,
+            None => child::spawn(config, name, server, echo, life.clone())
+                .map(|(outbox, from)| (outbox, Source::Child(Box::new(from))))?,
+        };
+        let inbox = Inbox {
+            source,
+            batch: Default::default(),
+            outbox: outbox.clone(),
+            life: life.clone(),
+            asked: asked.clone(),
+        };
+        let (is_remote, numbered, own_answers) = (server.url.is_some(), AtomicU64::new(0), AtomicU64::new(0));
+        Ok((Self { outbox, life, asked, is_remote, numbered, own_answers }, inbox))
     }
 
     /// Every request goes under a small integer, which all servers accept and no two share.
@@ -122,16 +151,27 @@ impl Upstream {
 
     /// `progress` replaces the request's progress token.
     pub fn forward(&self, admitted: Admitted, number: u64, progress: Option<&str>) {
+        let route = self.route(number, admitted.request(), || admitted.mirrors());
         let request = admitted.into_request();
         let token = request.meta(mcp::meta::PROGRESS).zip(progress).map(|(old, new)| old.replace_with(new));
-        self.send(request.renumbered(number, token.into_iter().collect()));
+        self.send_routed(request.renumbered(number, token.into_iter().collect()), route);
+    }
+
+    fn route(&self, number: u64, request: &Request, mirrors: impl FnOnce() -> Arc<[Mirror]>) -> Option<Route> {
+        self.is_remote.then(|| match (request.method(), request.era()) {
+            (Method::Initialize, _) => Route::Initialize(number),
+            (_, Era::Initialize) => Route::Request(number, Vec::new()),
+            (_, Era::Stateless) => Route::Request(number, mcp::headers::mirrored(request, &mirrors())),
+        })
     }
 
     /// `params` is JSON text.
     pub async fn ask(&self, query: Query, params: &str) -> Result<Response, Failure> {
         let (number, (sender, answer)) = (self.next_number(), oneshot::channel());
         self.asked.lock().iter_mut().zip([sender]).for_each(|(asked, sender)| drop(asked.insert(number, sender)));
-        self.send(mcp::request(number, query.method(), params));
+        let text = mcp::request(number, query.method(), params);
+        let request = Request::parse(&text).map_err(|error| Failure(error.to_string()))?;
+        self.send_routed(text, self.route(number, &request, Arc::default));
         match answer.await {
             Ok(answer) => answer,
             Err(_) => Err(self.close().await),
@@ -139,7 +179,10 @@ impl Upstream {
     }
 
     pub fn say_initialized(&self) {
-        self.send(r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#.to_owned());
+        self.send_routed(
+            r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#.to_owned(),
+            Some(Route::Initialized),
+        );
     }
 
     /// Passes on a notification that the method table lists, and drops any other.
@@ -157,7 +200,7 @@ impl Upstream {
             Some(said.into_document().edited(vec![edit]))
         };
         let own = || mcp::notification("notifications/cancelled", &format!(r#"{{"requestId":{number}}}"#));
-        self.send(said.and_then(renumber).unwrap_or_else(own));
+        self.send_routed(said.and_then(renumber).unwrap_or_else(own), Some(Route::Cancel(number)));
     }
 
     /// The client's answer to one of the server's requests.
@@ -172,7 +215,11 @@ impl Upstream {
     }
 
     fn send(&self, text: String) {
-        self.outbox.send(text, Kind::Other);
+        self.send_routed(text, None);
+    }
+
+    fn send_routed(&self, text: String, route: Option<Route>) {
+        self.outbox.push(Outgoing { text, kind: Kind::Other, route: route.map(Box::new) });
     }
 
     pub fn is_full(&self) -> bool {
@@ -225,27 +272,38 @@ impl Inbox {
     /// The next thing that is not the answer to a [`Query`], or why there will be no more.
     pub async fn next(&mut self) -> Result<Event, Failure> {
         loop {
-            let frame = match self.batch.pop_front() {
-                Some(frame) => frame,
-                None => match self.output.next().await {
-                    Some(Packet::One(frame)) => frame,
-                    Some(Packet::Batch(frames)) => {
-                        self.batch = frames.into();
-                        continue;
+            let event = match self.batch.0.pop_front() {
+                Some(frame) => self.event(frame, self.batch.1),
+                None => match self.arrival().await {
+                    Some(Arrival::Packet(Packet::One(frame), about)) => self.event(frame, about),
+                    Some(Arrival::Packet(Packet::Batch(frames), about)) => {
+                        self.batch = (frames.into(), about);
+                        None
                     }
+                    Some(Arrival::Failed(number, failure)) => Some(Event::Failed(number, failure)),
                     None => {
                         self.asked.lock().take();
                         return Err(self.life.close().await);
                     }
                 },
             };
-            if let Some(event) = frame
-                .map_or_else(|malformed| self.refuse(malformed), |frame| Some(Event::Frame(frame, None)))
-                .and_then(|event| self.settle(event))
-            {
+            if let Some(event) = event.and_then(|event| self.settle(event)) {
                 return Ok(event);
             }
         }
+    }
+
+    async fn arrival(&mut self) -> Option<Arrival> {
+        match &mut self.source {
+            Source::Child(output) => output.next().await.map(|packet| Arrival::Packet(packet, None)),
+            Source::Remote(arrivals) => {
+                tokio::select! { biased; arrival = arrivals.recv() => arrival, () = self.life.over.cancelled() => None }
+            }
+        }
+    }
+
+    fn event(&self, frame: Result<Frame, Malformed>, about: Option<u64>) -> Option<Event> {
+        frame.map_or_else(|malformed| self.refuse(malformed), |frame| Some(Event::Frame(frame, about)))
     }
 
     fn refuse(&self, malformed: Malformed) -> Option<Event> {

@@ -4,10 +4,12 @@
 //! end up here waits for [`Outbox::room`] before reading more.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Notify, mpsc};
+
+use super::remote::Route;
 
 const FULL: usize = 1024 * 1024;
 /// Small messages that are ready together are written together, up to this size.
@@ -17,6 +19,7 @@ const BATCH: usize = 64 * 1024;
 pub struct Outgoing {
     pub text: String,
     pub kind: Kind,
+    pub(super) route: Option<Box<Route>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +33,7 @@ pub enum Kind {
 struct Backlog {
     bytes: AtomicUsize,
     shrunk: Notify,
+    unattended: AtomicBool,
 }
 
 #[derive(Clone)]
@@ -52,12 +56,33 @@ impl Outbox {
 
     /// To a peer that has gone, this does nothing.
     pub fn send(&self, text: String, kind: Kind) {
-        self.backlog.bytes.fetch_add(text.len(), Ordering::Relaxed);
-        let _ = self.sender.send(Outgoing { text, kind });
+        self.push(Outgoing { text, kind, route: None });
+    }
+
+    pub(super) fn push(&self, message: Outgoing) {
+        if self.is_attended() || self.backlog.bytes.load(Ordering::Relaxed) <= FULL {
+            self.backlog.bytes.fetch_add(message.text.len(), Ordering::Relaxed);
+            let _ = self.sender.send(message);
+        }
+    }
+
+    /// Ends [`Drain::write_lines`] after what is queued, whoever else still holds this outbox.
+    pub fn finish(&self) {
+        self.send(String::new(), Kind::Other);
+    }
+
+    /// While nobody reads it, nobody waits for it: what does not fit is dropped.
+    pub fn set_attended(&self, attended: bool) {
+        self.backlog.unattended.store(!attended, Ordering::Relaxed);
+        self.backlog.shrunk.notify_waiters();
+    }
+
+    fn is_attended(&self) -> bool {
+        !self.backlog.unattended.load(Ordering::Relaxed)
     }
 
     pub fn is_full(&self) -> bool {
-        self.backlog.bytes.load(Ordering::Relaxed) > FULL && !self.is_closed()
+        self.backlog.bytes.load(Ordering::Relaxed) > FULL && self.is_attended() && !self.is_closed()
     }
 
     pub async fn room(&self) {
@@ -109,12 +134,5 @@ impl Drain {
             }
         }
         Ok(())
-    }
-}
-
-impl Outbox {
-    /// Ends [`Drain::write_lines`] after what is queued, whoever else still holds this outbox.
-    pub fn finish(&self) {
-        self.send(String::new(), Kind::Other);
     }
 }

@@ -15,6 +15,7 @@ mod approvals;
 mod bad_input;
 mod checked;
 mod conversation;
+mod edges;
 mod ledger;
 mod lifetime;
 mod quirks;

@@ -1,0 +1,199 @@
+//! Reads what a remote server sends: single bodies and event streams.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use reqwest::{Method, Response};
+use sse_stream::{Sse, SseStream};
+use tokio::time::{sleep, timeout};
+
+use super::{ACCEPT_WAIT, Remote};
+use crate::mcp::{Frame, FrameError, Packet};
+use crate::text::brief;
+use crate::upstream::{Arrival, Failure, describe};
+
+const EVENT_STREAM: &str = "text/event-stream";
+const RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
+
+type Events = BoxStream<'static, Result<Sse, Failure>>;
+
+/// Where a stream broke off.
+struct Resume {
+    id: Option<String>,
+    pause: Duration,
+}
+
+fn is_stream(response: &Response) -> bool {
+    let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+    response.status().is_success() && kind.is_some_and(|kind| kind.to_ascii_lowercase().starts_with(EVENT_STREAM))
+}
+
+impl Remote {
+    pub(super) async fn read_answer(&self, mut response: Response, number: u64) -> Result<(), Failure> {
+        let status = response.status();
+        if is_stream(&response) {
+            return self.read_answer_stream(response, number).await;
+        }
+        if status.is_success() && self.session.lock().endpoint.is_some() {
+            return Ok(());
+        }
+        let expected = response.content_length().and_then(|length| usize::try_from(length).ok()).unwrap_or(0);
+        let mut body = Vec::with_capacity(expected.min(self.limit) + 64);
+        while let Some(chunk) = response.chunk().await.map_err(|error| Failure(describe(error)))? {
+            if body.len() + chunk.len() > self.limit {
+                return Err(Failure(FrameError::TooLarge(self.limit).to_string()));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        let excerpt =
+            (!status.is_success()).then(|| String::from_utf8_lossy(body.get(..4096).unwrap_or(&body)).into_owned());
+        if !matches!(status.as_u16(), 300..=399 | 401 | 403) && self.deliver(Packet::read(body), Some(number)).await {
+            return Ok(());
+        }
+        Err(Failure(match status.as_u16() {
+            300..=399 => format!("the server answered {status}, and sint follows no redirect; give the final URL"),
+            401 | 403 => format!("the server answered {status}; check the credentials in its `headers`"),
+            _ => {
+                let said =
+                    excerpt.map(|text| brief(&self.masker.text(text.trim()), 200)).filter(|said| !said.is_empty());
+                format!(
+                    "the server answered {status}, with no answer to the request{}",
+                    said.map_or(String::new(), |said| format!(": {said}"))
+                )
+            }
+        }))
+    }
+
+    async fn read_answer_stream(&self, mut response: Response, number: u64) -> Result<(), Failure> {
+        let mut resume = Resume { id: None, pause: RETRY };
+        // A server with sessions may close a stream on purpose, and expect to be asked for the rest.
+        while !self.follow(self.events(response), Some(number), &mut resume).await? {
+            let broke_off = Failure("the server ended its stream without an answer".into());
+            if resume.id.is_none() || self.session.lock().version.is_none() {
+                return Err(broke_off);
+            }
+            sleep(resume.pause).await;
+            response = self.open_stream(&resume).await.ok().filter(is_stream).ok_or(broke_off)?;
+        }
+        Ok(())
+    }
+
+    /// Follows the stream of messages that belong to no request, if the server has one.
+    pub(super) async fn listen(self: Arc<Self>) -> Option<u64> {
+        let (mut resume, mut failures) = (Resume { id: None, pause: RETRY }, 0);
+        while self.session.lock().endpoint.is_none() {
+            match self.open_stream(&resume).await {
+                Ok(response) if is_stream(&response) => {
+                    failures = 0;
+                    let _ = self.follow(self.events(response), None, &mut resume).await;
+                }
+                Ok(response) if !response.status().is_server_error() => break,
+                _ => failures += 1,
+            }
+            sleep((resume.pause * (1 << failures.min(6))).min(LONGEST_RETRY)).await;
+        }
+        None
+    }
+
+    async fn open_stream(&self, resume: &Resume) -> Result<Response, Failure> {
+        let request = self.request(Method::GET)?.header(ACCEPT, EVENT_STREAM);
+        self.send(resume.id.iter().fold(request, |request, id| request.header("last-event-id", id))).await
+    }
+
+    /// The stream of an HTTP+SSE server, once it has named its endpoint.
+    pub(super) async fn old_stream(&self) -> Option<Events> {
+        let opening = async {
+            let mut events =
+                self.events(self.open_stream(&Resume { id: None, pause: RETRY }).await.ok().filter(is_stream)?);
+            let first = events
+                .by_ref()
+                .try_skip_while(|event| std::future::ready(Ok(event.data.is_none())))
+                .next()
+                .await?
+                .ok()?;
+            let endpoint =
+                self.url.join(first.data.filter(|_| first.event.as_deref() == Some("endpoint"))?.trim()).ok();
+            // Credentials go to the configured origin and nowhere else.
+            self.session.lock().endpoint = Some(endpoint.filter(|endpoint| endpoint.origin() == self.url.origin())?);
+            Some(events)
+        };
+        timeout(ACCEPT_WAIT, opening).await.ok()?
+    }
+
+    pub(super) async fn follow_old_stream(&self, events: Events, hello: String, number: u64) -> Result<(), Failure> {
+        self.read_answer(self.post(hello, Vec::new()).await?, number).await?;
+        let ended = self.follow(events, None, &mut Resume { id: None, pause: RETRY }).await.err();
+        Err(self.lose(ended.as_ref().map_or("the server closed its event stream", |failure| &failure.0)))
+    }
+
+    /// Returns whether the answer to `about` came.
+    async fn follow(&self, mut events: Events, about: Option<u64>, resume: &mut Resume) -> Result<bool, Failure> {
+        while let Some(Sse { event, data, id, retry }) = events.try_next().await? {
+            resume.id = id.or(resume.id.take());
+            resume.pause =
+                retry.map_or(resume.pause, |millis| Duration::from_millis(millis.max(50)).min(LONGEST_RETRY));
+            let message = data.filter(|data| !data.trim().is_empty() && event.is_none_or(|event| event == "message"));
+            if let Some(message) = message
+                && self.deliver(Packet::read(message.into_bytes()), about).await
+            {
+                // Reading to the end keeps the connection fit for the next request.
+                let _ = timeout(Duration::from_millis(100), events.next()).await;
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The parser has no limit of its own, so the bytes since its last event are counted beneath it.
+    fn events(&self, response: Response) -> Events {
+        let (limit, unparsed) = (self.limit, Arc::new(AtomicUsize::new(0)));
+        let counter = unparsed.clone();
+        let bytes = response.bytes_stream().map(move |chunk| {
+            let chunk = chunk.map_err(|error| Failure(describe(error)))?;
+            let fits = counter.fetch_add(chunk.len(), Ordering::Relaxed) <= limit;
+            if fits { Ok(chunk) } else { Err(Failure(FrameError::TooLarge(limit).to_string())) }
+        });
+        let events = SseStream::from_bytes_stream(bytes).inspect(move |_| unparsed.store(0, Ordering::Relaxed));
+        let checked = events.map(move |event| match event {
+            Ok(event) if event.data.as_ref().is_some_and(|data| data.len() > limit) => {
+                Err(Failure(FrameError::TooLarge(limit).to_string()))
+            }
+            other => other.map_err(|error| Failure(format!("the server's event stream broke: {error}"))),
+        });
+        checked.boxed()
+    }
+
+    /// Returns whether `packet` is, or was meant as, the answer to `about`.
+    async fn deliver(&self, packet: Packet, about: Option<u64>) -> bool {
+        let answers = |frame: &Result<Frame, crate::mcp::Malformed>| match frame {
+            Ok(Frame::Response(response)) => {
+                let version =
+                    response.result().and_then(|result| result.get("protocolVersion")?.as_str()?.parse().ok());
+                if version.is_some() && response.number() == Some(1) {
+                    self.session.lock().version = version;
+                }
+                about.is_some() && response.number() == about
+            }
+            Err(malformed) => {
+                malformed.role == crate::mcp::Role::Answer
+                    && about.is_some()
+                    && malformed.id.as_ref().and_then(|id| id.raw().parse().ok()) == about
+            }
+            _ => false,
+        };
+        let answered = match &packet {
+            Packet::One(frame) => answers(frame),
+            Packet::Batch(frames) => frames.iter().any(answers),
+        };
+        // An error page is not worth a warning that it is not MCP.
+        if answered || !matches!(&packet, Packet::One(Err(malformed)) if malformed.id.is_none()) {
+            let _ = self.arrivals.send(Arrival::Packet(packet, about)).await;
+        }
+        answered
+    }
+}
