@@ -43,10 +43,13 @@ pub enum ListenError {
     Bind(SocketAddr, std::io::Error),
 }
 
+/// Why a request is under a name that is not ours, if it is.
+type Named = Result<(), &'static str>;
+type Names = Arc<dyn Fn(&HeaderMap) -> Named + Send + Sync>;
+
 pub struct Listener {
     tcp: TcpListener,
     tls: Option<Tls>,
-    names: Arc<Names>,
     connections: usize,
     slow_client: Duration,
 }
@@ -61,7 +64,7 @@ impl Listener {
     }
 
     async fn bind(config: &Config, endpoint: &Endpoint, listen: SocketAddr) -> Result<Self, ListenError> {
-        let Endpoint { tls_cert, tls_key, behind_tls, hosts, origins, .. } = endpoint.clone();
+        let Endpoint { tls_cert, tls_key, behind_tls, .. } = endpoint.clone();
         let tls = tls_cert
             .zip(tls_key)
             .map(|(cert, key)| Tls::load([config.locate(&cert), config.locate(&key)]))
@@ -72,7 +75,7 @@ impl Listener {
         let tcp = TcpListener::bind(listen).await.map_err(|error| ListenError::Bind(listen, error))?;
         let limits = &config.settings.limits;
         let connections = limits.connections.min(Semaphore::MAX_PERMITS);
-        Ok(Self { tcp, tls, names: Arc::new(Names { hosts, origins }), connections, slow_client: limits.slow_client.0 })
+        Ok(Self { tcp, tls, connections, slow_client: limits.slow_client.0 })
     }
 
     pub fn url(&self) -> String {
@@ -81,7 +84,13 @@ impl Listener {
     }
 
     /// After `stop` it accepts nothing more, and returns once the requests under way are answered.
-    pub async fn serve(mut self, service: impl Handler, stop: CancellationToken) {
+    pub async fn serve(
+        mut self,
+        service: impl Handler,
+        names: impl Fn(&HeaderMap) -> Named + Send + Sync + 'static,
+        stop: CancellationToken,
+    ) {
+        let names: Names = Arc::new(names);
         let (slots, connections) = (Arc::new(Semaphore::new(self.connections)), TaskTracker::new());
         // At the limit, further clients wait in the system's queue.
         while let Some(Ok(slot)) = stop.run_until_cancelled(slots.clone().acquire_owned()).await {
@@ -95,7 +104,7 @@ impl Listener {
             let (stream, tls) = (Box::pin(stream), self.tls.as_mut().map(Tls::acceptor));
             let connection = Connection {
                 service: service.clone(),
-                names: self.names.clone(),
+                names: names.clone(),
                 slow_client: self.slow_client,
                 stop: stop.child_token(),
             };
@@ -126,7 +135,7 @@ impl<
 
 struct Connection<S> {
     service: S,
-    names: Arc<Names>,
+    names: Names,
     slow_client: Duration,
     stop: CancellationToken,
 }
@@ -134,11 +143,10 @@ struct Connection<S> {
 impl<S: Handler> Connection<S> {
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let Self { service, names, slow_client, stop } = self;
-        let service =
-            hyper::service::service_fn(move |request: Request<Incoming>| match names.check(request.headers()) {
-                Ok(()) => Either::Left(service.clone().oneshot(request)),
-                Err(why) => Either::Right(std::future::ready(Ok(forbidden(why)))),
-            });
+        let service = hyper::service::service_fn(move |request: Request<Incoming>| match names(request.headers()) {
+            Ok(()) => Either::Left(service.clone().oneshot(request)),
+            Err(why) => Either::Right(std::future::ready(Ok(forbidden(why)))),
+        });
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(slow_client);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
@@ -156,30 +164,23 @@ fn forbidden(why: &str) -> Response {
 }
 
 /// A web page can make a browser call a local address, under a name that its author controls.
-struct Names {
-    hosts: Vec<String>,
-    origins: Vec<String>,
-}
-
-impl Names {
-    fn check(&self, headers: &HeaderMap) -> Result<(), &'static str> {
-        let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
-        let name = without_port(host);
-        let is_listed = |list: &[String], text: &str| list.iter().any(|known| known.eq_ignore_ascii_case(text));
-        if name.parse::<IpAddr>().is_err()
-            && !name.eq_ignore_ascii_case("localhost")
-            && !is_listed(&self.hosts, name)
-            && !is_listed(&self.hosts, host)
-        {
-            return Err("sint is not known by this Host; add the name to `hosts` for this listener");
-        }
-        let Some(origin) = headers.get(header::ORIGIN) else { return Ok(()) };
-        let origin = origin.to_str().unwrap_or_default();
-        let authority = origin.split_once("://").map_or("", |(_, authority)| authority);
-        let is_local = matches!(without_port(authority), "localhost" | "127.0.0.1" | "::1");
-        let allowed = is_local || authority.eq_ignore_ascii_case(host) || is_listed(&self.origins, origin);
-        allowed.then_some(()).ok_or("requests from this Origin are refused; add it to `origins` for this listener")
+pub fn check_names(endpoint: &Endpoint, headers: &HeaderMap) -> Named {
+    let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+    let name = without_port(host);
+    let is_listed = |list: &[String], text: &str| list.iter().any(|known| known.eq_ignore_ascii_case(text));
+    if name.parse::<IpAddr>().is_err()
+        && !name.eq_ignore_ascii_case("localhost")
+        && !is_listed(&endpoint.hosts, name)
+        && !is_listed(&endpoint.hosts, host)
+    {
+        return Err("sint is not known by this Host; add the name to `hosts` for this listener");
     }
+    let Some(origin) = headers.get(header::ORIGIN) else { return Ok(()) };
+    let origin = origin.to_str().unwrap_or_default();
+    let authority = origin.split_once("://").map_or("", |(_, authority)| authority);
+    let is_local = matches!(without_port(authority), "localhost" | "127.0.0.1" | "::1");
+    let allowed = is_local || authority.eq_ignore_ascii_case(host) || is_listed(&endpoint.origins, origin);
+    allowed.then_some(()).ok_or("requests from this Origin are refused; add it to `origins` for this listener")
 }
 
 fn without_port(authority: &str) -> &str {
@@ -238,9 +239,8 @@ mod tests {
     fn passes(host: &str, origin: Option<&str>) -> bool {
         let headers = [(header::HOST, Some(host)), (header::ORIGIN, origin)];
         let headers = headers.into_iter().filter_map(|(name, value)| Some((name, value?.parse().unwrap()))).collect();
-        Names { hosts: vec!["sint.example".into()], origins: vec!["https://app.example".into()] }
-            .check(&headers)
-            .is_ok()
+        let endpoint = toml::from_str("hosts = ['sint.example']\norigins = ['https://app.example']").unwrap();
+        check_names(&endpoint, &headers).is_ok()
     }
 
     #[test]

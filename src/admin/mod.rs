@@ -26,7 +26,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::gate::Installation;
-use crate::listener::{ListenError, Listener};
+use crate::listener::{ListenError, Listener, check_names};
 
 const MAX_BODY: usize = 64 * 1024;
 const MAX_REQUESTS: usize = 64;
@@ -70,10 +70,17 @@ async fn harden(mut response: Response) -> Response {
 }
 
 pub async fn serve(listener: Listener, installation: Arc<Installation>) {
+    let named = installation.clone();
     // Built on the first request, since most relays never get one.
     let router = Arc::new(LazyLock::new(move || router(installation)));
     let service = tower::service_fn(move |request: Request<Incoming>| Router::clone(&router).oneshot(request));
-    listener.serve(service, CancellationToken::new()).await;
+    listener
+        .serve(
+            service,
+            move |headers| check_names(&named.rules().config.settings.admin, headers),
+            CancellationToken::new(),
+        )
+        .await;
 }
 
 /// Serves the API whenever this process can have the address. All relays share one queue, so any of them will do.

@@ -2,6 +2,7 @@
 //!
 //! The chain exposes an edit. Signed checkpoints in the store expose a file that was cut, deleted or rewritten whole.
 
+mod echo;
 mod entry;
 mod list;
 mod prune;
@@ -59,7 +60,7 @@ struct Writer {
     /// The end of the file before, which the next one names.
     previous: Option<Checkpoint>,
     line: Vec<u8>,
-    echo: bool,
+    echo: Option<echo::Echo>,
     failing: bool,
 }
 
@@ -79,8 +80,15 @@ impl Ledger {
     }
 
     /// Only for a process whose standard output carries nothing else.
-    pub fn echo_to_stdout(&self, echo: bool) {
-        self.writer.lock().echo = echo;
+    pub fn echo_to_stdout(&self) {
+        self.writer.lock().echo = Some(echo::Echo::start());
+    }
+
+    pub async fn finish_echo(&self) {
+        let echo = self.writer.lock().echo.take();
+        if let Some(echo) = echo {
+            echo.finish().await;
+        }
     }
 
     /// Whether the last write failed.
@@ -171,9 +179,7 @@ impl Writer {
         (&*chain.file).write_all(&self.line)?;
         (chain.head.entries, chain.head.hash) = (chain.head.entries + 1, hash);
         chain.bytes += self.line.len() as u64;
-        if self.echo {
-            let _ = io::stdout().write_all(&self.line);
-        }
+        self.echo.iter_mut().for_each(|echo| echo.send(&self.line));
         Ok(Receipt(chain.file.clone()))
     }
 

@@ -14,7 +14,7 @@ use crate::config::{Server, Settings};
 use crate::gate::{Gate, Installation, Sealed, Unfit};
 use crate::mcp::{RpcError, code};
 use crate::relay::stdio::Client;
-use crate::relay::{Conversation, Lifetime};
+use crate::relay::{Backoff, Conversation, Lifetime};
 use crate::tier::Tier;
 use crate::time::Timestamp;
 use crate::token::Token;
@@ -68,7 +68,11 @@ impl Run {
         let client = Client::new(installation.rules().config.settings.limits.message());
         let holder = parking_lot::Mutex::new(holder);
         let relayed = tokio::spawn(client.relay(
-            Conversation::new(gate, if is_remote { Lifetime::Reconnecting } else { Lifetime::OneProcess }),
+            Conversation::new(
+                gate,
+                if is_remote { Lifetime::Reconnecting } else { Lifetime::OneProcess },
+                Backoff::default(),
+            ),
             Arc::new(move || holder.lock().token()),
             stop,
         ))

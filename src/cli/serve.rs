@@ -34,7 +34,9 @@ impl Serve {
             }
             Err(error) => return Err(explained(error)),
         }
-        installation.ledger.echo_to_stdout(config.settings.audit.stdout);
+        if config.settings.audit.stdout {
+            installation.ledger.echo_to_stdout();
+        }
         for name in config.settings.servers.keys() {
             match installation.sealed(name) {
                 Ok(_) => tracing::info!("`{name}` is at {}/mcp/{name}", mcp.url()),
@@ -53,6 +55,7 @@ impl Serve {
         };
         Front::serve(installation.clone(), mcp, stopping).await;
         installation.close().await;
+        installation.ledger.finish_echo().await;
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! One run of a server, and the books of what is open on it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -14,7 +14,7 @@ use crate::json::Json;
 use crate::mcp::{
     Era, Id, Malformed, Method, Notification, Persona, Request, Response, RpcError, ServerRequest, code, meta,
 };
-use crate::upstream::{Failure, Outbox, Upstream};
+use crate::upstream::{Failure, Kind, Outbox, Upstream};
 
 /// For each session, where messages that belong to no request go.
 pub(super) type Listeners = Arc<Mutex<BTreeMap<u64, Outbox>>>;
@@ -44,17 +44,28 @@ pub(super) struct Progress {
     pub(super) floor: Option<f64>,
 }
 
+pub(super) struct Asked {
+    pub(super) id: Id,
+    pub(super) session: u64,
+    pub(super) kind: ServerRequest,
+}
+
 #[derive(Default)]
 pub(super) struct Books {
     pub(super) open: BTreeMap<u64, Open>,
     pub(super) progress: HashMap<String, u64>,
     /// The server's requests that a session has yet to answer.
-    pub(super) asked: HashMap<String, (u64, ServerRequest)>,
+    pub(super) asked: HashMap<String, Asked>,
     /// What the server said before the client had its answer to `initialize`.
     pub(super) early: Option<Vec<String>>,
     /// Progress of a task goes on after its request was answered.
     pub(super) has_tasks: bool,
     pub(super) failure: Option<Failure>,
+    /// Set once a second caller has used a shared server. From then on, only a tag can say whom a message is for.
+    pub(super) has_many_callers: bool,
+    first_caller: Option<String>,
+    /// On a shared server, the resources that each session subscribed to.
+    pub(super) subscribed: BTreeSet<(String, u64)>,
     greeting: Option<Response>,
     sessions: HashMap<u64, Persona>,
     checked: Option<Arc<Sealed>>,
@@ -66,6 +77,20 @@ pub(super) struct Books {
 }
 
 impl Books {
+    /// Notes who uses a shared server for what. False if `request` would end a subscription that others still hold.
+    fn share(&mut self, request: &Request, peer: &Peer) -> bool {
+        self.has_many_callers |=
+            self.first_caller.get_or_insert_with(|| peer.token.caller().to_owned()) != peer.token.caller();
+        let Some(uri) = request.param("uri").and_then(Json::as_str) else { return true };
+        if request.method() == Method::Subscribe {
+            self.subscribed.insert((uri.into_owned(), peer.session));
+        } else if request.method_name() == "resources/unsubscribe" {
+            self.subscribed.remove(&(uri.to_string(), peer.session));
+            return !self.subscribed.iter().any(|(other, _)| *other == uri);
+        }
+        true
+    }
+
     pub(super) fn close(&mut self, number: u64) -> Option<Open> {
         let open = self.open.remove(&number)?;
         if let Some(progress) = &open.progress {
@@ -129,6 +154,9 @@ impl Link {
             let why = format!("This was not run: {failure}");
             return peer.fail(Some(request.id()), &RpcError::new(code::SERVER_FAILED, why));
         }
+        if self.is_shared() && !books.share(request, &peer) {
+            return peer.reply.send(crate::mcp::result(request.id(), &serde_json::json!({})), Kind::Answer(None));
+        }
         let mut renamed = None;
         let progress = request.meta(meta::PROGRESS).map(|token| {
             // Two sessions of one server may well choose the same token.
@@ -160,8 +188,8 @@ impl Link {
     /// Takes the server's request that `id` answers, if this session was asked it.
     fn take_asked(&self, id: Option<&Id>, session: u64) -> Option<ServerRequest> {
         let (key, mut books) = (id?.key(), self.books.lock());
-        books.asked.get(&key).filter(|(asked, _)| *asked == session)?;
-        books.asked.remove(&key).map(|(_, kind)| kind)
+        books.asked.get(&key).filter(|asked| asked.session == session)?;
+        books.asked.remove(&key).map(|asked| asked.kind)
     }
 
     pub(super) fn respond(&self, response: Response, session: u64) {
@@ -178,6 +206,20 @@ impl Link {
         if let Some(id) = malformed.id.as_ref().filter(|id| self.take_asked(Some(id), session).is_some()) {
             self.upstream.answer(id, Err(malformed.to_rpc()));
         }
+    }
+
+    /// Lets go of all that a session which has left was owed, or owed the server.
+    pub(super) fn forget(&self, session: u64) {
+        let mut books = self.books.lock();
+        books.subscribed.retain(|(_, own)| *own != session);
+        books.sessions.remove(&session);
+        for (_, asked) in books.asked.extract_if(|_, asked| asked.session == session) {
+            self.upstream.answer(&asked.id, Err(RpcError::new(code::DENIED, "the client that was asked has left")));
+        }
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        self.launched_with.server.share
     }
 
     pub(super) fn mark_stalled(&self) {
@@ -220,9 +262,7 @@ impl Link {
     }
 
     pub(super) fn admit_session(&self, session: u64, persona: Persona) {
-        let (sessions, listeners) = (&mut self.books.lock().sessions, self.listeners.lock());
-        sessions.retain(|session, _| listeners.contains_key(session));
-        sessions.insert(session, persona);
+        self.books.lock().sessions.insert(session, persona);
     }
 
     pub(super) fn persona(&self, session: u64) -> Persona {

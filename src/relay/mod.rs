@@ -2,6 +2,7 @@
 //!
 //! A front reads messages and hands them to a [`Conversation`], each with the [`Peer`] to answer.
 
+mod backoff;
 mod batch;
 mod hold;
 pub mod http;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
+pub use backoff::Backoff;
 use link::{Link, Listeners};
 use opening::Opener;
 use parking_lot::Mutex;
@@ -103,6 +105,7 @@ pub struct Conversation {
     gate: Arc<Gate>,
     lifetime: Lifetime,
     has_served: AtomicBool,
+    backoff: Backoff,
     state: Mutex<State>,
     /// Held to start or check the server.
     turn: tokio::sync::Mutex<Opener>,
@@ -116,11 +119,12 @@ pub struct Conversation {
 }
 
 impl Conversation {
-    pub fn new(gate: Gate, lifetime: Lifetime) -> Arc<Self> {
+    pub fn new(gate: Gate, lifetime: Lifetime, backoff: Backoff) -> Arc<Self> {
         Arc::new(Self {
             gate: Arc::new(gate),
             lifetime,
             has_served: false.into(),
+            backoff,
             state: Mutex::default(),
             turn: tokio::sync::Mutex::default(),
             listeners: Listeners::default(),
@@ -141,6 +145,7 @@ impl Conversation {
     pub fn leave(&self, session: u64) {
         self.listeners.lock().remove(&session);
         self.cancel(session, None, None);
+        self.link().inspect(|link| link.forget(session));
     }
 
     /// Returns once the server has room for more.

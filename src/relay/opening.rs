@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::link::{Link, Opening};
 use super::{Conversation, End, Lifetime, Peer};
@@ -15,18 +15,12 @@ use crate::upstream::{Failure, Kind, Upstream};
 
 /// How long the lists may lag behind a request to the client before they are taken to be waiting on it.
 const STALL: Duration = Duration::from_millis(200);
-const FIRST_BACKOFF: Duration = Duration::from_millis(100);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
-/// A server that ran this long did not crash on starting.
-const STEADY: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct Opener {
     /// How the client opened, for opening a restarted server in the same way.
     opening: Option<Opening>,
-    started: Option<(Instant, Arc<Sealed>)>,
-    /// Starts in quick succession.
-    starts: u32,
+    /// The last one, so that it is not put on record again for every request.
     refusal: Option<Unfit>,
 }
 
@@ -168,7 +162,7 @@ impl Conversation {
         if let Some(old) = self.link() {
             old.retire().await;
         }
-        self.back_off(opener, sealed).await?;
+        self.backoff.wait(sealed).await?;
         let config = &self.gate.installation().rules().config;
         let connected = match self.closed.is_cancelled() {
             true => Err(Failure("sint is shutting down".into())),
@@ -196,6 +190,7 @@ impl Conversation {
             if running.crashed() {
                 tracing::error!("`{}` is gone: {failure}", this.gate.server());
                 let unfit = Unfit::new(this.gate.server(), Cause::CannotTell(failure.0));
+                this.backoff.note_failure(&running.launched_with, &unfit);
                 if this.lifetime == Lifetime::OneProcess {
                     this.end.send_replace(Some(End { unfit, told: true }));
                 }
@@ -208,26 +203,6 @@ impl Conversation {
             }
             Err(failure) => Err(self.cannot_tell(opener, failure).await),
         }
-    }
-
-    /// Spaces out the starts of a server that keeps failing. A new lock is tried at once.
-    async fn back_off(&self, opener: &mut Opener, sealed: &Arc<Sealed>) -> Result<(), Unfit> {
-        let since = opener.started.as_ref().filter(|(_, with)| Arc::ptr_eq(with, sealed)).map(|(at, _)| at.elapsed());
-        let since = since.filter(|since| *since < STEADY + LONGEST_BACKOFF);
-        opener.starts = if since.is_some() { opener.starts } else { 0 };
-        let pause = FIRST_BACKOFF.saturating_mul(1 << opener.starts.min(16)).min(LONGEST_BACKOFF);
-        match since.and_then(|since| pause.checked_sub(since)) {
-            Some(left) if left > Duration::from_secs(2) => {
-                let wait =
-                    Cause::CannotTell(format!("it keeps ending, and is next started in {}", crate::time::spoken(left)));
-                return Err(opener.refusal.clone().unwrap_or_else(|| Unfit::new(self.gate.server(), wait)));
-            }
-            Some(left) => tokio::time::sleep(left).await,
-            None => {}
-        }
-        (opener.started, opener.starts, opener.refusal) =
-            (Some((Instant::now(), sealed.clone())), opener.starts + 1, None);
-        Ok(())
     }
 
     fn probe<'a>(&self, sealed: &'a Sealed, link: &'a Link) -> Probe<'a> {
@@ -246,6 +221,7 @@ impl Conversation {
         match self.probe(sealed, link).view(greeting).await.map(|view| self.gate.accept_at_start(sealed, &view)) {
             Ok(Ok(())) => {
                 link.trust(sealed, doubts);
+                opener.refusal = None;
                 self.has_served.store(true, Ordering::Relaxed);
                 let gate = self.gate.clone();
                 tokio::spawn(async move { gate.note_started().await });
@@ -293,6 +269,7 @@ impl Conversation {
 
     async fn refuse(&self, opener: &mut Opener, unfit: Unfit, client: Option<Persona>) -> Unfit {
         self.link().inspect(|link| link.begin_retiring());
+        let _ = self.gate.sealed().inspect(|sealed| self.backoff.note_failure(sealed, &unfit));
         let is_news = opener.refusal.as_ref().is_none_or(|known| known.to_string() != unfit.to_string());
         if is_news && !self.closed.is_cancelled() {
             tracing::error!("{}", unfit.report());

@@ -1,6 +1,8 @@
 //! Takes each message from the server to the client that it is for, under that client's ids.
 
-use super::link::{Books, Link, Open};
+use std::collections::BTreeSet;
+
+use super::link::{Asked, Books, Link, Open};
 use crate::json::{Edit, Json};
 use crate::mcp::{Era, Frame, Id, Method, Notification, Request, Response, RpcError, ServerNotice, code, meta};
 use crate::text::brief;
@@ -20,7 +22,9 @@ impl Link {
                 Ok(Event::Failed(number, failure)) => self.take(number).map(|open| self.fail(open, &failure)),
                 Err(failure) => break failure,
             };
-            if sent_to.as_ref().is_some_and(Outbox::is_full) || self.upstream.is_flooded() {
+            // One slow reader must not hold up a server that others use too.
+            let sent_to = sent_to.filter(|to| to.is_full() && !self.is_shared());
+            if sent_to.is_some() || self.upstream.is_flooded() {
                 let room = async {
                     sent_to.as_ref()?.room().await;
                     Some(())
@@ -88,12 +92,20 @@ impl Link {
             ServerNotice::Progress => self.progress(&mut books, &notification, &mut edits)?,
             ServerNotice::Cancelled if self.opened_as.era == Era::Stateless => {
                 edits.extend(subscription.and_then(|tag| restore(&books, tag)).map(|(edit, _)| edit));
-                let (edit, to) = restore(&books, notification.param("requestId")?)?;
+                let number = notification.param("requestId")?;
+                let (edit, to) = restore(&books, number)?;
+                // This is how a server ends a subscription, and no answer need follow.
+                let listen = number
+                    .raw()
+                    .parse()
+                    .ok()
+                    .filter(|number| books.open.get(number).is_some_and(|open| open.method == Method::Listen));
+                books.close(listen?);
                 edits.push(edit);
                 Some(to)
             }
             ServerNotice::Cancelled => {
-                let (session, _) = books.asked.remove(&Id::new(notification.param("requestId")?)?.key())?;
+                let Asked { session, .. } = books.asked.remove(&Id::new(notification.param("requestId")?)?.key())?;
                 Some(self.listeners.lock().get(&session)?.clone())
             }
             _ if subscription.is_some() => {
@@ -102,6 +114,22 @@ impl Link {
                 Some(to)
             }
             ServerNotice::Incidental => Some(self.addressee(&books, about)?.1),
+            ServerNotice::General
+                if self.is_shared()
+                    && let Some(uri) = notification.param("uri").and_then(Json::as_str) =>
+            {
+                let sessions: BTreeSet<_> = books
+                    .subscribed
+                    .iter()
+                    .filter(|(own, _)| uri.starts_with(own))
+                    .map(|(_, session)| *session)
+                    .collect();
+                let subscribers: Vec<_> =
+                    sessions.iter().filter_map(|session| self.listeners.lock().get(session).cloned()).collect();
+                let text = notification.into_document().edited(edits);
+                subscribers.into_iter().for_each(|to| drop(self.deliver(&mut books, Some(to), text.clone())));
+                return None;
+            }
             ServerNotice::ListChanged | ServerNotice::General => None,
         };
         self.deliver(&mut books, to, notification.into_document().edited(edits))
@@ -146,7 +174,7 @@ impl Link {
                 Some((session, to)) => Ok((session, to, kind)),
             });
         let (session, to, kind) = routed.map_err(|error| self.upstream.answer(request.id(), Err(error))).ok()?;
-        books.asked.insert(request.id().key(), (session, kind));
+        books.asked.insert(request.id().key(), Asked { id: request.id().clone(), session, kind });
         self.asked_early.notify_one();
         let edits = self.gate.screen(request.document());
         self.deliver(&mut books, Some(to), request.into_document().edited(edits))
@@ -154,20 +182,21 @@ impl Link {
 
     /// The session that a message with no tag is for, and the best way to it. `None` if that could be several.
     fn addressee(&self, books: &Books, about: Option<u64>) -> Option<(u64, Outbox)> {
-        let reachable = |open: &&Open| open.method != Method::Listen && !open.peer.reply.is_closed();
-        let way = |open: &Open| (open.peer.session, open.peer.reply.clone());
-        if let Some(open) = about.and_then(|number| books.open.get(&number)).filter(reachable) {
-            return Some(way(open));
-        }
         let listeners = self.listeners.lock();
-        let only_listener = listeners.first_key_value().filter(|_| listeners.len() == 1);
-        let mut open = books.open.values().rev().filter(reachable);
+        let way = |open: &Open| {
+            let reply = Some(&open.peer.reply).filter(|reply| !reply.is_closed());
+            Some((open.peer.session, reply.or(listeners.get(&open.peer.session))?.clone()))
+        };
+        if let Some(open) = about.and_then(|number| books.open.get(&number)) {
+            return way(open);
+        }
+        let mut open = books.open.values().rev().filter(|open| open.method != Method::Listen);
         match open.next() {
-            Some(newest) if only_listener.is_some() || open.all(|other| other.peer.session == newest.peer.session) => {
-                Some(way(newest))
+            _ if books.has_many_callers => None,
+            Some(newest) => way(newest).filter(|_| open.all(|other| other.peer.session == newest.peer.session)),
+            None => {
+                listeners.first_key_value().filter(|_| listeners.len() == 1).map(|(session, to)| (*session, to.clone()))
             }
-            Some(_) => None,
-            None => only_listener.map(|(session, outbox)| (*session, outbox.clone())),
         }
     }
 
@@ -176,6 +205,9 @@ impl Link {
         match (&mut books.early, to) {
             (Some(early), _) if early.len() < MAX_PENDING && text.len() < 1 << 20 => early.push(text),
             (Some(_), _) => tracing::warn!("dropped a message that came before the server had been checked"),
+            (None, Some(to)) if self.is_shared() && to.is_full() => {
+                tracing::warn!("dropped a message for a client that is far behind")
+            }
             (None, Some(to)) => {
                 to.send(text, Kind::Other);
                 return Some(to);
@@ -188,7 +220,7 @@ impl Link {
     fn broadcast(&self, text: &str) -> Option<Outbox> {
         let listeners = self.listeners.lock();
         // On a shared server, a listener that is far behind misses it, rather than hold up the rest.
-        let only = listeners.values().next().filter(|_| listeners.len() == 1);
+        let only = listeners.values().next().filter(|_| !self.is_shared());
         listeners
             .values()
             .filter(|to| only.is_some() || !to.is_full())

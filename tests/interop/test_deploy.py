@@ -16,8 +16,6 @@ APPROVERS = ["ops", "release", "security"]
 # `NAME=value` in the unit and the Containerfile, `NAME: value` in Compose, `NAME, value: value` in Kubernetes.
 OVERRIDE = re.compile(r"\b(SINT_\w+__\w+)(?:=|: |, value: )\"?([^\s\"}]+)")
 
-needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
-
 
 def run(*argv: str | Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run(argv, capture_output=True, text=True, timeout=PATIENCE, check=False)
@@ -31,7 +29,6 @@ def unit(binary: Path, tmp_path: Path) -> Path:
     return copy
 
 
-@needs_systemd
 def test_the_unit_verifies(unit: Path) -> None:
     verified = run("systemd-analyze", "verify", unit)
     assert verified.returncode == 0, verified.stderr
@@ -39,7 +36,6 @@ def test_the_unit_verifies(unit: Path) -> None:
     assert unit.name not in verified.stderr
 
 
-@needs_systemd
 def test_the_unit_has_an_exposure_of_three_at_most(unit: Path) -> None:
     rated = run("systemd-analyze", "security", "--offline=true", "--threshold=30", unit)
     assert rated.returncode == 0, rated.stdout + rated.stderr

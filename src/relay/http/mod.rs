@@ -17,13 +17,13 @@ use hyper::body::{Body as _, Incoming};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::{Method as Verb, Request as HttpRequest, StatusCode};
 use reply::{Refused, Reply};
-use seats::{Busy, Seats};
+use seats::{Busy, Seats, Unclaimed};
 use tokio_util::sync::CancellationToken;
 
 use super::Peer;
 use super::opening::stateless_fault;
 use crate::gate::Installation;
-use crate::listener::{Listener, bearer};
+use crate::listener::{Listener, bearer, check_names};
 use crate::mcp::{self, Era, Frame, FrameError, Method, Packet, Request, RpcError, code, headers};
 use crate::policy::Refusal;
 use crate::time::Timestamp;
@@ -51,7 +51,12 @@ impl Front {
             let front = handler.clone();
             async move { Ok::<_, Infallible>(front.handle(request).await.unwrap_or_else(IntoResponse::into_response)) }
         });
-        let connections = tokio::spawn(listener.serve(service, closing.clone()));
+        let named = front.installation.clone();
+        let connections = tokio::spawn(listener.serve(
+            service,
+            move |headers| check_names(&named.rules().config.settings.mcp, headers),
+            closing.clone(),
+        ));
         let sweeping = async {
             loop {
                 tokio::time::sleep(SWEEP).await;
@@ -160,9 +165,13 @@ impl Front {
         let version = headers.get(headers::VERSION).map(|version| version.to_str().unwrap_or_default());
         let has_sessions = version.is_none_or(|version| mcp::WITH_INITIALIZE.contains(&version));
         let (id, method) = (request.map(|request| request.id().clone()), request.map(Request::method));
+        let asks = request.is_some()
+            || matches!(&packet, Packet::Batch(all) if all.iter().any(|one| matches!(one, Ok(Frame::Request(_)))));
         let seated = match request {
-            Some(_) if self.draining.load(Ordering::Relaxed) => Err(Refused::busy("sint is shutting down")),
-            Some(_) if method == Some(Method::Initialize) => self.seats.open_session(name, token.caller()),
+            _ if asks && self.draining.load(Ordering::Relaxed) => Err(Refused::busy("sint is shutting down")),
+            Some(hello) if hello.method() == Method::Initialize => {
+                self.seats.open_session(name, token.caller(), &mcp::Persona::of(hello).version)
+            }
             Some(request) if request.era() == Era::Stateless || !has_sessions => {
                 self.check_stateless(name, request, headers).and_then(|()| self.seats.stateless(name, token.caller()))
             }
@@ -180,16 +189,16 @@ impl Front {
         let (reply, drain) = Outbox::new();
         let (conversation, peer) =
             (busy.conversation().clone(), Peer { token: token.clone(), renewed: None, reply, session: busy.number() });
-        let reply = Reply::new(self.installation.clone(), token, busy.clone(), drain);
+        let mut unclaimed = Unclaimed(&self.seats, (method == Some(Method::Initialize)).then(|| busy.clone()));
+        let lapsing = (method == Some(Method::Listen)).then(|| (self.installation.clone(), token));
+        let reply = Reply::new(busy, drain, id, lapsing);
         conversation.receive(packet, peer).await;
         if method != Some(Method::Initialize) {
             return Ok(reply.send(accepts(headers, "text/event-stream")).await);
         }
         let (mut response, opened) = reply.send_greeting().await;
-        match busy.session_id().filter(|_| opened).and_then(|id| HeaderValue::from_str(id).ok()) {
-            Some(id) => drop(response.headers_mut().insert(headers::SESSION, id)),
-            None => self.seats.end_session(&busy),
-        }
+        let id = unclaimed.1.take_if(|_| opened).and_then(|busy| HeaderValue::from_str(busy.session_id()?).ok());
+        response.headers_mut().extend(id.map(|id| (header::HeaderName::from_static(headers::SESSION), id)));
         Ok(response)
     }
 

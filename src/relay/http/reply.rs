@@ -95,8 +95,9 @@ fn has_lapsed(installation: &Installation, token: &Token) -> bool {
 
 /// The answer to one POST, while it is awaited and while it streams.
 pub(super) struct Reply {
-    installation: Arc<Installation>,
-    token: Arc<Token>,
+    id: Option<Id>,
+    /// Set for a subscription, which ends with its token. Any other request gets its answer.
+    lapsing: Option<(Arc<Installation>, Arc<Token>)>,
     drain: Drain,
     request: Cancelling,
 }
@@ -113,14 +114,28 @@ impl Drop for Cancelling {
 }
 
 impl Reply {
-    pub(super) fn new(installation: Arc<Installation>, token: Arc<Token>, busy: Busy, drain: Drain) -> Self {
-        Self { installation, token, drain, request: Cancelling(Some(busy)) }
+    pub(super) fn new(
+        busy: Busy,
+        drain: Drain,
+        id: Option<Id>,
+        lapsing: Option<(Arc<Installation>, Arc<Token>)>,
+    ) -> Self {
+        Self { id, lapsing, drain, request: Cancelling(Some(busy)) }
+    }
+
+    /// For a request that will get no answer from its server. One that its client cancelled needs none.
+    fn last_word(&mut self) -> Option<String> {
+        self.request.0.take().filter(|busy| busy.seat.ended.is_cancelled())?;
+        let error =
+            RpcError::new(code::SERVER_FAILED, "No answer: the session has ended. A call may or may not have run.");
+        Some(error.answering(Some(self.id.as_ref()?)))
     }
 
     pub(super) async fn send(mut self, may_stream: bool) -> Response {
         loop {
             match timeout(QUIET, self.drain.next()).await {
-                Ok(None) => return StatusCode::ACCEPTED.into_response(),
+                Ok(None) if self.id.is_none() => return StatusCode::ACCEPTED.into_response(),
+                Ok(None) => return event_stream(stream::iter(self.last_word().map(Some))),
                 Ok(Some(Outgoing { text, kind: Kind::Answer(error), .. })) => {
                     let stateless = self.request.0.take().is_some_and(|busy| busy.session_id().is_none());
                     return json(status_of(error, stateless), text);
@@ -137,13 +152,17 @@ impl Reply {
     async fn next_event(mut self) -> Option<(Option<String>, Self)> {
         self.request.0.as_ref()?;
         let message = match timeout(QUIET, self.drain.next()).await {
-            Ok(message) => Some(message?),
+            Ok(None) => return Some((Some(self.last_word()?), self)),
+            Ok(message) => message,
             Err(_) => None,
         };
         if message.as_ref().is_some_and(|message| message.kind != Kind::Other) {
             self.request.0 = None;
-        } else if has_lapsed(&self.installation, &self.token) {
-            return None;
+        } else if self.lapsing.as_ref().is_some_and(|(installation, token)| has_lapsed(installation, token)) {
+            self.request = Cancelling(None);
+            let error =
+                RpcError::new(code::DENIED, "sint ended this subscription: its token has expired or been revoked");
+            return Some((Some(error.answering(self.id.as_ref())), self));
         }
         Some((message.map(|message| message.text), self))
     }

@@ -14,7 +14,8 @@ use tokio_util::task::TaskTracker;
 
 use super::Refused;
 use crate::gate::{Gate, Installation};
-use crate::relay::{Conversation, Lifetime};
+use crate::mcp::{STATELESS, WITH_INITIALIZE};
+use crate::relay::{Backoff, Conversation, Lifetime};
 use crate::upstream::{Drain, Outbox};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -29,7 +30,8 @@ pub(super) struct Seat {
     caller: String,
     conversation: Arc<Conversation>,
     has_child: bool,
-    shared: bool,
+    /// Which shared conversation it uses, if it uses one.
+    place: Option<Place>,
     /// A session's own. Stateless requests each get another.
     number: u64,
     active: AtomicUsize,
@@ -87,14 +89,30 @@ impl Seat {
     }
 }
 
-/// For a server and whether it is the stateless era: its one conversation, and how many seats use it.
-type SharedConversations = HashMap<(String, bool), (Arc<Conversation>, usize)>;
+/// A server, and the revision that its clients asked for.
+type Place = (String, &'static str);
+/// Each with how many seats use it.
+type SharedConversations = HashMap<Place, (Arc<Conversation>, usize)>;
+
+/// When there is no room, even another caller's seat makes way once it has been idle this long.
+const ABANDONED: Duration = Duration::from_secs(300);
+
+/// A session whose id the client has not been given yet. Dropped like this, nobody could ever use or end it.
+pub(super) struct Unclaimed<'a>(pub(super) &'a Seats, pub(super) Option<Busy>);
+
+impl Drop for Unclaimed<'_> {
+    fn drop(&mut self) {
+        self.1.iter().for_each(|busy| self.0.end_session(busy));
+    }
+}
 
 pub(super) struct Seats {
     installation: Arc<Installation>,
     seats: DashMap<Key, Arc<Seat>>,
     /// Held while seats are added or removed, so that the limits are exact.
     shared: Mutex<SharedConversations>,
+    /// For each server and caller.
+    backoffs: DashMap<(String, String), Backoff>,
     numbered: AtomicU64,
     closing: TaskTracker,
 }
@@ -105,6 +123,7 @@ impl Seats {
             installation,
             seats: DashMap::new(),
             shared: Mutex::default(),
+            backoffs: DashMap::new(),
             numbered: AtomicU64::new(1),
             closing: TaskTracker::new(),
         }
@@ -122,17 +141,18 @@ impl Seats {
         Some(Busy::new(seat.clone(), seat.number))
     }
 
-    pub(super) fn open_session(&self, server: &str, caller: &str) -> Result<Busy, Refused> {
-        self.seat(Key::Session(crate::digest::random_id::<16>()), server, caller)
+    pub(super) fn open_session(&self, server: &str, caller: &str, asked_for: &str) -> Result<Busy, Refused> {
+        let revision = WITH_INITIALIZE.into_iter().find(|known| *known == asked_for).unwrap_or_default();
+        self.seat(Key::Session(crate::digest::random_id::<16>()), server, caller, revision)
     }
 
     pub(super) fn stateless(&self, server: &str, caller: &str) -> Result<Busy, Refused> {
         let key = Key::Stateless { server: server.to_owned(), caller: caller.to_owned() };
         let known = self.seats.get(&key).map(|seat| Busy::new(seat.clone(), self.next_number()));
-        known.map_or_else(|| self.seat(key, server, caller), Ok)
+        known.map_or_else(|| self.seat(key, server, caller, STATELESS), Ok)
     }
 
-    fn seat(&self, key: Key, server: &str, caller: &str) -> Result<Busy, Refused> {
+    fn seat(&self, key: Key, server: &str, caller: &str, revision: &'static str) -> Result<Busy, Refused> {
         let (mut conversations, number) = (self.shared.lock(), self.next_number());
         if let Some(seat) = self.seats.get(&key) {
             return Ok(Busy::new(seat.clone(), number));
@@ -140,23 +160,24 @@ impl Seats {
         let settings = &self.installation.rules().config.settings;
         let (has_child, shared) =
             settings.servers.get(server).map_or((false, false), |own| (own.url.is_none(), own.share));
-        let place = (server.to_owned(), matches!(key, Key::Stateless { .. }));
+        let place = shared.then(|| (server.to_owned(), revision));
         if self.seats.len() >= settings.limits.sessions {
             self.evict(&mut conversations, caller, |_| true, "`limits.sessions`")?;
         }
-        let starts_child = has_child && !(shared && conversations.contains_key(&place));
+        let starts_child = has_child && !place.as_ref().is_some_and(|place| conversations.contains_key(place));
         if starts_child && self.children() >= settings.limits.children {
-            self.evict(&mut conversations, caller, |seat| seat.has_child && !seat.shared, "`limits.children`")?;
+            self.evict(&mut conversations, caller, |seat| seat.has_child && seat.place.is_none(), "`limits.children`")?;
         }
-        let fresh = || Conversation::new(Gate::new(self.installation.clone(), server), Lifetime::Daemon);
-        let conversation = if shared {
+        let backoff = self.backoffs.entry((server.to_owned(), caller.to_owned())).or_default().clone();
+        let fresh = || Conversation::new(Gate::new(self.installation.clone(), server), Lifetime::Daemon, backoff);
+        let conversation = if let Some(place) = &place {
             let (conversation, users) = conversations.entry(place.clone()).or_insert_with(|| (fresh(), 0));
             *users += 1;
             conversation.clone()
         } else {
             fresh()
         };
-        let stream = (!place.1).then(Outbox::new).map(|(outbox, drain)| {
+        let stream = (revision != STATELESS).then(Outbox::new).map(|(outbox, drain)| {
             outbox.set_attended(false);
             conversation.listen(number, outbox.clone());
             (outbox, Arc::new(drain.into()))
@@ -170,7 +191,7 @@ impl Seats {
             caller,
             conversation,
             has_child,
-            shared,
+            place,
             number,
             active,
             last_used,
@@ -183,7 +204,7 @@ impl Seats {
         Ok(busy)
     }
 
-    /// Few clients end their sessions, so a caller's oldest idle one makes way for its new one. Never another's.
+    /// Few clients end their sessions, so a caller's oldest idle one makes way for its new one.
     fn evict(
         &self,
         conversations: &mut SharedConversations,
@@ -191,7 +212,10 @@ impl Seats {
         frees: impl Fn(&Seat) -> bool,
         limit: &str,
     ) -> Result<(), Refused> {
-        let own = self.seats.iter().filter(|seat| seat.caller == caller && frees(seat));
+        let own = self
+            .seats
+            .iter()
+            .filter(|seat| frees(seat) && (seat.caller == caller || seat.idle_for() > Some(ABANDONED)));
         let oldest = own.filter_map(|seat| Some((seat.idle_for()?, seat.key.clone()))).max_by_key(|(idle, _)| *idle);
         let (_, key) = oldest.ok_or_else(|| Refused::busy(format!("sint is at {limit}; try again later")))?;
         self.remove(conversations, &key);
@@ -211,13 +235,14 @@ impl Seats {
         let Some((_, seat)) = self.seats.remove(key) else { return };
         seat.ended.cancel();
         seat.conversation.leave(seat.number);
-        let place = (seat.server.clone(), matches!(key, Key::Stateless { .. }));
-        if let Some((_, users)) = conversations.get_mut(&place).filter(|_| seat.shared) {
+        if let Some(place) = &seat.place
+            && let Some((_, users)) = conversations.get_mut(place)
+        {
             *users -= 1;
             if *users > 0 {
                 return;
             }
-            conversations.remove(&place);
+            conversations.remove(place);
         }
         self.closing.spawn(async move { seat.conversation.close().await });
     }
@@ -235,6 +260,7 @@ impl Seats {
         };
         let over: Vec<_> = self.seats.iter().filter(|seat| is_over(seat)).map(|seat| seat.key.clone()).collect();
         over.iter().for_each(|key| self.remove(&mut conversations, key));
+        self.backoffs.retain(|_, backoff| !backoff.is_clear());
         self.installation.metrics.set_seats(self.seats.len(), self.children());
     }
 

@@ -72,15 +72,20 @@ impl Remote {
     async fn read_answer_stream(&self, mut response: Response, number: u64) -> Result<(), Failure> {
         let mut resume = Resume { id: None, pause: RETRY };
         // A server with sessions may close a stream on purpose, and expect to be asked for the rest.
-        while !self.follow(self.events(response), Some(number), &mut resume).await? {
-            let broke_off = Failure("the server ended its stream without an answer".into());
-            if resume.id.is_none() || self.session.lock().version.is_none() {
+        loop {
+            let before = resume.id.clone();
+            let (broke_off, was_cut) = match self.follow(self.events(response), Some(number), &mut resume).await {
+                Ok(true) => return Ok(()),
+                Ok(false) => (Failure("the server ended its stream without an answer".into()), false),
+                Err(failure) => (failure, true),
+            };
+            // Cut twice at one place, as by an event that is too large, it would be cut there for ever.
+            if resume.id.is_none() || was_cut && resume.id == before || self.session.lock().version.is_none() {
                 return Err(broke_off);
             }
             sleep(resume.pause).await;
             response = self.open_stream(&resume).await.ok().filter(is_stream).ok_or(broke_off)?;
         }
-        Ok(())
     }
 
     /// Follows the stream of messages that belong to no request, if the server has one.

@@ -1,6 +1,7 @@
 //! What every test stands on: an installation of its own, a scripted server, and a client.
 
 mod client;
+mod daemon;
 mod mock;
 mod process;
 mod site;
@@ -8,6 +9,7 @@ mod site;
 use std::time::{Duration, Instant};
 
 pub use client::{Client, LATEST, STATELESS, assert_ran, decision, names, notice, refusal, request, tool_call};
+pub use daemon::{Answer, Caller, Daemon};
 pub use mock::{Mock, tool};
 pub use process::{Ended, Process};
 pub use site::{Site, json_of, owner};
