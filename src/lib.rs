@@ -16,6 +16,8 @@ pub mod admin;
 
 pub mod relay;
 
+pub mod exercise;
+
 pub mod probe;
 
 pub mod upstream;
@@ -38,6 +40,8 @@ pub mod approval;
 pub mod token;
 
 pub mod lock;
+
+pub mod scan;
 
 pub mod tier;
 

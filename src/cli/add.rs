@@ -9,6 +9,7 @@ use super::{Place, entry, init, print, usage};
 use crate::config::{Editor, Server, check_name};
 use crate::lock::Lock;
 use crate::text::counted;
+use crate::upstream::Package;
 
 #[derive(Args)]
 #[command(after_help = "Example:
@@ -39,7 +40,11 @@ impl Add {
             Some(old) => old.clone().launched_as(launch),
             None => launch,
         };
-        let named = Named { name, server, configured: true };
+        let mut named = Named { name, server, configured: true };
+        if let Some(package) = Package::of(&named.server).filter(|package| package.pinned_version().is_none()) {
+            let version = named.pin(&config, &package).await?;
+            print::note(format_args!("Pinned {} to {version}; `sint upgrade {}` moves it.", package.name, named.name));
+        }
         let lock = self.review.seal(&config, &named, &named.lock_path(&config)).await?;
         let mut editor = Editor::open(config.layout)?;
         editor.set_server(&named.name, &named.server);

@@ -1,6 +1,5 @@
 //! `sint demo`: plays the agent against a real `sint run`, and votes through its real API.
 
-use std::io::{IsTerminal, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::process::Stdio;
@@ -145,7 +144,8 @@ impl Stage {
             if at == 0 {
                 print::out(indented(&pending::card(&held)));
             }
-            let choice = ask(name).await?;
+            let approves = print::confirm(&format!("   Approve as {name}?")).await.unwrap_or(true);
+            let choice = if approves { Choice::Approve } else { Choice::Deny };
             let voted = desk.vote(&voter, &held, choice, None).await?;
             print::out(paint(
                 DIM,
@@ -157,15 +157,6 @@ impl Stage {
         }
         Ok(true)
     }
-}
-
-async fn ask(name: &str) -> Result<Choice> {
-    if !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal() {
-        return Ok(Choice::Approve);
-    }
-    write!(std::io::stdout(), "   Approve as {name}? [y/N] ").and_then(|()| std::io::stdout().flush())?;
-    let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await?.transpose()?;
-    Ok(if answer.is_some_and(|answer| answer.trim().starts_with(['y', 'Y'])) { Choice::Approve } else { Choice::Deny })
 }
 
 /// The MCP client.

@@ -7,17 +7,21 @@ mod demo;
 mod demo_server;
 mod desk;
 mod entry;
+mod env;
 mod health;
 mod init;
+mod inspect;
 mod log;
 mod pending;
 mod print;
 mod run;
+mod scan;
 mod seal;
 mod serve;
 mod signal;
 mod target;
 mod token;
+mod upgrade;
 mod verify;
 mod vote;
 
@@ -89,10 +93,18 @@ enum Command {
     /// Manage agents' capability tokens
     #[command(subcommand, after_help = "Example:\n  sint token issue --subject agent:ci --scope 'mcp://files/read_*'")]
     Token(token::Token),
+    /// Rate a server's tools, and check it for deception and exposure
+    Scan(scan::Scan),
+    /// Show what a live server offers
+    Inspect(inspect::Inspect),
     /// Write a server's lock, showing what changes
     Seal(seal::Seal),
     /// Compare a live server with its lock
     Verify(verify::Verify),
+    /// Show which variables a server is given, and which are withheld
+    Env(env::Env),
+    /// Show what a newer version of a server changes, and seal it if accepted
+    Upgrade(upgrade::Upgrade),
     /// Read and check the ledger
     #[command(subcommand, after_help = "Example:\n  sint audit list --event deny")]
     Audit(audit::Audit),
@@ -140,7 +152,23 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     if arguments.get(1).is_some_and(|first| first == crate::upstream::group::KEEPER) {
         return if crate::upstream::group::keep().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
-    let cli = Cli::parse_from(arguments);
+    let cli = match Cli::try_parse_from(&arguments) {
+        Ok(cli) => cli,
+        Err(error) => {
+            // For `scan`, 2 means that something critical was found.
+            let loosely = Cli::command().ignore_errors(true).try_get_matches_from(&arguments);
+            let is_scan = loosely.is_ok_and(|matches| matches.subcommand_name() == Some("scan"));
+            let _ = error.print();
+            return if !error.use_stderr() {
+                0
+            } else if is_scan {
+                1
+            } else {
+                2
+            }
+            .into();
+        }
+    };
     let is_daemon = matches!(cli.command, Some(Command::Serve(_)));
     let format = matches!(cli.command, Some(Command::Serve(_) | Command::Run(_)))
         .then(|| cli.place.config().ok())
@@ -182,6 +210,10 @@ async fn dispatch(Cli { place, emit_claude_config, command }: Cli) -> Result<()>
         Command::Deny(vote) => vote.run(&place, Choice::Deny).await,
         Command::Approver(approver) => approver.run(&place).await,
         Command::Token(token) => token.run(&place).await,
+        Command::Scan(scan) => scan.run(&place).await,
+        Command::Inspect(inspect) => inspect.run(&place).await,
+        Command::Env(env) => env.run(&place),
+        Command::Upgrade(upgrade) => upgrade.run(&place).await,
         Command::Seal(seal) => seal.run(&place).await,
         Command::Verify(verify) => verify.run(&place).await,
         Command::Audit(audit) => audit.run(&place).await,

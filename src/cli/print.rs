@@ -3,7 +3,7 @@
 //! A closed pipe is not an error: `sint audit list | head` has what it wanted.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
@@ -35,6 +35,33 @@ pub fn error(text: &str) {
 
 pub fn json(value: &impl Serialize) {
     let _ = writeln!(std::io::stdout(), "{}", visible_json(&crate::json::to_pretty(value)));
+}
+
+/// Shown on a terminal until it is dropped.
+pub struct Spinner(indicatif::ProgressBar);
+
+impl Spinner {
+    pub fn new(message: String) -> Self {
+        let bar = indicatif::ProgressBar::new_spinner().with_message(message);
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(std::time::Duration::from_millis(100));
+        }
+        Self(bar)
+    }
+}
+
+impl Drop for Spinner {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
+
+/// `None` without a terminal to ask on.
+pub async fn confirm(question: &str) -> Option<bool> {
+    (std::io::stdin().is_terminal() && std::io::stderr().is_terminal()).then_some(())?;
+    write!(std::io::stderr(), "{question} [y/N] ").ok()?;
+    let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;
+    Some(matches!(answer, Ok(Some(Ok(answer))) if answer.trim().starts_with(['y', 'Y'])))
 }
 
 pub fn paint(style: Style, text: impl Display) -> String {

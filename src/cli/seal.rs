@@ -11,6 +11,7 @@ use crate::config::{Config, files};
 use crate::gate::{Cause, Sealed};
 use crate::lock::{Grade, Lock};
 use crate::mcp::Section;
+use crate::scan::{self, Finding, Severity};
 use crate::text::counted;
 
 #[derive(Args)]
@@ -33,6 +34,12 @@ pub struct Review {
     /// Seal over a lock even if the server has become more dangerous
     #[arg(long)]
     pub accept_escalation: bool,
+    /// Seal it in spite of a critical deception finding
+    #[arg(long)]
+    pub accept_findings: bool,
+    /// Whether any drift needs a yes at the terminal.
+    #[arg(skip)]
+    pub asks: bool,
     /// A tool or prompt whose descriptions differ from start to start, or `instructions`; the sealed text is served
     #[arg(long, value_name = "NAME")]
     pub varying: Vec<String>,
@@ -77,9 +84,10 @@ impl Review {
             return Err(usage(format!("--varying names `{unknown}`, which this server does not offer")));
         }
         let lock = match &old {
-            Some(old) => self.replacing(old, fresh)?,
+            Some(old) => self.replacing(old, fresh).await?,
             None => fresh,
         };
+        self.check_findings(old.as_ref(), &lock)?;
         if old.as_ref() == Some(&lock) {
             print::note(format_args!("`{}` has not changed; {} stays as it is.", named.name, path.display()));
         } else {
@@ -98,16 +106,41 @@ impl Review {
         Ok(lock)
     }
 
-    fn replacing(&self, old: &Lock, fresh: Lock) -> Result<Lock> {
+    async fn replacing(&self, old: &Lock, fresh: Lock) -> Result<Lock> {
         let drift = old.drift(&fresh);
         if drift.grade().is_some() {
             print::note(print::coloured_diff(&drift.to_string()) + "\n");
         }
-        if drift.grade() == Some(Grade::Escalation) && !self.accept_escalation {
-            let message =
-                "the server has escalated, and the lock is unchanged. If that is right, add --accept-escalation.";
-            return Err(Exit { code: 4, message: message.into() }.into());
+        let (code, flag) = match drift.grade() {
+            Some(Grade::Escalation) if !self.accept_escalation => (4, "--accept-escalation"),
+            Some(Grade::Change) if self.asks => (3, "--yes"),
+            _ => return Ok(fresh.worded_as(old)),
+        };
+        if self.asks && print::confirm("Seal this?").await == Some(true) {
+            return Ok(fresh.worded_as(old));
         }
-        Ok(fresh.worded_as(old))
+        let what = if code == 4 { "escalated" } else { "changed" };
+        Err(Exit {
+            code,
+            message: format!("the server has {what}, and the lock is unchanged. If that is right, add {flag}."),
+        }
+        .into())
+    }
+
+    /// Shows the serious findings that `old` did not have, which were accepted then.
+    fn check_findings(&self, old: Option<&Lock>, lock: &Lock) -> Result<()> {
+        let found = |lock: &Lock| scan::deceptions(&lock.to_scanned(&lock.server));
+        let known = old.map(found).unwrap_or_default();
+        let new: Vec<_> = found(lock)
+            .into_iter()
+            .filter(|finding| finding.severity >= Severity::High && !known.contains(finding))
+            .collect();
+        new.iter().flat_map(|finding| super::scan::finding_lines(finding, false)).for_each(print::note);
+        if new.iter().any(Finding::is_critical_deception) && !self.accept_findings {
+            return Err(refused(
+                "this server tries to mislead the model, so nothing was sealed. To use it anyway, add --accept-findings.",
+            ));
+        }
+        Ok(())
     }
 }

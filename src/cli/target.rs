@@ -7,14 +7,14 @@ use anyhow::Result;
 use clap::Args;
 use url::Url;
 
-use super::usage;
+use super::{print, usage};
 use crate::config::{Config, Credential, Server, check_name};
 use crate::gate::{Cause, Unfit};
 use crate::lock::Lock;
 use crate::mcp::{Persona, Section};
 use crate::probe::{Survey, Target};
 use crate::store::Store;
-use crate::upstream::{program, reduced_path};
+use crate::upstream::{Package, program, reduced_path};
 
 #[derive(Args, Clone, Default)]
 pub struct Launch {
@@ -94,6 +94,27 @@ impl Launch {
         }))
     }
 
+    /// These flags as a shell would take them, with secrets masked.
+    pub fn as_typed(&self) -> String {
+        let flag = |name: &str, value: String| [name.to_owned(), value];
+        let env = self.env.iter().flat_map(|key| flag("--env", key.clone()));
+        let headers =
+            self.header_from_env.iter().flat_map(|(name, key)| flag("--header-from-env", format!("{name}={key}")));
+        let command = if self.command.is_empty() { vec!["COMMAND".to_owned()] } else { self.command.clone() };
+        let last = self
+            .url
+            .as_ref()
+            .map_or_else(|| [vec!["--".to_owned()], command].concat(), |url| flag("--url", url.to_string()).into());
+        let words = crate::secret::Masker::PLAIN.words(&env.chain(headers).chain(last).collect::<Vec<_>>());
+        let quoted = |word: &String| match word.chars().all(|c| c.is_alphanumeric() || "-_./@=:".contains(c))
+            && !word.is_empty()
+        {
+            true => word.clone(),
+            false => format!("'{}'", crate::text::visible(word).replace('\'', "'\\''")),
+        };
+        words.iter().map(quoted).collect::<Vec<_>>().join(" ")
+    }
+
     pub fn named(&self, config: &Config, name: Option<&str>) -> Result<Named> {
         match (self.server()?, name) {
             (Some(server), name) => {
@@ -143,6 +164,7 @@ impl Named {
     ) -> Result<(Lock, Survey), Unfit> {
         let mut all: Vec<_> = old.map(|old| old.clients.clone()).unwrap_or_default();
         all.extend(clients.iter().filter(|client| old.is_none_or(|old| !old.clients.contains(client))).cloned());
+        let _spinner = print::Spinner::new(format!("Starting `{}` to see what it offers", self.name));
         let target = Target { config, name: &self.name, server: &self.server };
         let survey =
             target.survey(old, &all).await.map_err(|failure| Unfit::new(&self.name, Cause::CannotTell(failure.0)))?;
@@ -156,6 +178,15 @@ impl Named {
             Lock::seal(old.map_or(&self.name, |old| &old.server), self.server.launch(), &survey.views, is_varying);
         lock.clients.clone_from(&survey.clients);
         Ok((lock.given(self.server.given(config)), survey))
+    }
+
+    /// Fixes the version that its launcher fetches, and returns it.
+    pub async fn pin(&mut self, config: &Config, package: &Package) -> Result<String, Unfit> {
+        let _spinner = print::Spinner::new(format!("Looking up {}", package.name));
+        let pinned = package.pin(config, &self.name, &self.server).await;
+        let (server, version) = pinned.map_err(|failure| Unfit::new(&self.name, Cause::CannotTell(failure.0)))?;
+        self.server = server;
+        Ok(version)
     }
 
     /// The store, if there is one yet. Commands that only look at a server work without.

@@ -13,9 +13,12 @@ pub fn failed(verb: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Conf
 
 /// A UTF-8 file's text, less the byte-order mark that some editors add.
 pub fn read_text(path: &Path) -> Result<String, ConfigError> {
-    let bytes = fs::read(path).map_err(failed("read", path))?;
-    let text = String::from_utf8(bytes).map_err(|_| ConfigError::NotUtf8(path.to_owned()))?;
-    Ok(text.strip_prefix('\u{feff}').map_or_else(|| text.clone(), str::to_owned))
+    decode(path, fs::read(path).map_err(failed("read", path))?)
+}
+
+pub fn decode(source: &Path, bytes: Vec<u8>) -> Result<String, ConfigError> {
+    let text = String::from_utf8(bytes).map_err(|_| ConfigError::NotUtf8(source.to_owned()))?;
+    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
 }
 
 /// Makes a folder that only its owner can enter. On Windows the user's profile already sees to that.

@@ -16,6 +16,7 @@ use crate::tier::Tier;
 use crate::time::Timestamp;
 use crate::token::Token;
 
+#[derive(Clone)]
 pub struct Escalation {
     case: Case,
     terms: Terms,

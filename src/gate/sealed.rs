@@ -145,7 +145,9 @@ impl Unfit {
                 if drift.grade() == Some(Grade::Escalation) { "escalated" } else { "changed" },
                 crate::text::counted(drift.changes.len(), "difference"),
             ),
-            Cause::CannotTell(why) => format!("it cannot be checked, because {why}. Try it with `sint verify {name}`."),
+            Cause::CannotTell(why) => format!(
+                "it cannot be checked, because {why}. Try it with `sint verify {name}`; `sint env {name}` shows the variables withheld from it."
+            ),
         }
     }
 

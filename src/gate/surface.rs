@@ -44,8 +44,7 @@ impl Gate {
 
     /// At start, any drift refuses the server.
     pub fn accept_at_start(&self, sealed: &Sealed, view: &View) -> Result<(), Unfit> {
-        let differing = view.declared.iter().filter_map(|live| sealed.lock.check(live).err());
-        let drift = Drift { changes: differing.map(|change| *change).chain(sealed.lock.missing(view)).collect() };
+        let drift = sealed.lock.drift_in(view);
         if drift.grade().is_some() {
             return Err(Unfit::new(&self.server, Cause::Drift(drift)));
         }

@@ -1,15 +1,16 @@
 //! Compares what a server offers with what was sealed, and grades the difference.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt::{self, Write};
 use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Declared, Item, Launch, Lock, View};
+use super::{Declared, Item, Launch, Lock, View, scanned};
 use crate::json;
 use crate::mcp::Section;
+use crate::scan;
 use crate::text::{brief, visible};
 
 const WARNINGS: [&str; 2] = ["destructiveHint", "openWorldHint"];
@@ -59,11 +60,14 @@ impl Lock {
         })
     }
 
-    /// What `view` lacks, apart from what some client lacked at sealing too.
-    pub fn missing(&self, view: &View) -> Vec<Change> {
+    /// How what one client was shown differs. It may lack what some client lacked at sealing too.
+    pub fn drift_in(&self, view: &View) -> Drift {
         let shown: HashSet<_> = view.declared.iter().map(|live| (live.section, live.name.as_str())).collect();
         let missing = self.items().filter(|(section, name, item)| !item.optional && !shown.contains(&(*section, name)));
-        missing.map(|(section, name, item)| self.change(section, name, Some(item), None)).collect()
+        let missing = missing.map(|(section, name, item)| self.change(section, name, Some(item), None));
+        Drift {
+            changes: view.declared.iter().filter_map(|live| Some(*self.check(live).err()?)).chain(missing).collect(),
+        }
     }
 
     /// How `fresh`, sealed in the same ways, differs from this lock.
@@ -93,10 +97,15 @@ impl Lock {
             self.given.conceal(&mut shown);
             Some(shown)
         };
-        let escalations = match new {
-            Some(new) if section == Section::Tools => self.escalations(old, new),
-            _ => Vec::new(),
+        let mut escalations =
+            new.filter(|_| section == Section::Tools).map(|new| self.escalations(old, new)).unwrap_or_default();
+        let deceptions = |item: Option<&Item>| {
+            let findings = scan::deceptions(&scanned(&self.server, item.map(|item| (section, item))));
+            let notable = findings.into_iter().filter(|finding| finding.severity > scan::Severity::Low);
+            notable.map(|finding| (finding.title, finding.check)).collect::<BTreeSet<_>>()
         };
+        let (known, found) = (deceptions(old), deceptions(new));
+        escalations.extend(found.difference(&known).map(|(title, check)| format!("a new {check} finding: {title}")));
         Change { subject: subject(section, name), before: shown(old, new), after: shown(new, old), escalations }
     }
 

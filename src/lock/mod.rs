@@ -19,6 +19,7 @@ use serde_json::Value;
 
 use crate::json::{self, Document, JsonError};
 use crate::mcp::{Era, Persona, Section};
+use crate::scan;
 use crate::tier::{self, Assessment, Capability, Tier};
 
 pub const FORMAT: u64 = 1;
@@ -218,6 +219,15 @@ impl Lock {
         single.chain(lists)
     }
 
+    /// What the scanner needs to know, as if the server were called `name`.
+    pub fn to_scanned(&self, name: &str) -> scan::Server {
+        let command = match &self.launch {
+            Launch::Command { command, args, .. } => std::iter::once(command).chain(args).cloned().collect(),
+            Launch::Url { .. } => Vec::new(),
+        };
+        scan::Server { command, ..scanned(name, self.concealed().items().map(|(section, _, item)| (section, item))) }
+    }
+
     pub fn parse(text: &str) -> Result<Self, LockError> {
         let document = Document::parse(text)?;
         match document.root().get("format").and_then(|format| format.raw().parse().ok()) {
@@ -226,14 +236,51 @@ impl Lock {
         }
     }
 
+    /// As it is on disk.
+    pub fn to_value(&self) -> Value {
+        let mut value = serde_json::to_value(self.concealed()).unwrap_or_default();
+        value.sort_all_objects();
+        value
+    }
+
     /// Sorted and indented, with hidden characters spelled out: a reviewer sees all that the model will.
     pub fn to_text(&self) -> String {
+        crate::text::visible_json(&json::to_pretty(&self.to_value())).into_owned() + "\n"
+    }
+
+    fn concealed(&self) -> Self {
         let mut concealed = self.clone();
         concealed.definitions_mut().for_each(|definition| self.given.conceal(definition));
-        let mut value = serde_json::to_value(concealed).unwrap_or_default();
-        value.sort_all_objects();
-        crate::text::visible_json(&json::to_pretty(&value)).into_owned() + "\n"
+        concealed
     }
+}
+
+fn scanned<'a>(name: &str, items: impl IntoIterator<Item = (Section, &'a Item)>) -> scan::Server {
+    let mut server = scan::Server { name: name.to_owned(), ..scan::Server::default() };
+    for (section, item) in items {
+        let definitions = item.definitions.iter().cloned();
+        match section {
+            Section::Tools => {
+                // One tool, with what other clients are shown folded in, so that the checks read that too.
+                let mut definition = item.definitions.first().cloned().unwrap_or_default();
+                if let (Value::Object(members), [_, variants @ ..]) = (&mut definition, item.definitions.as_slice())
+                    && !variants.is_empty()
+                {
+                    let own = members.remove("variants");
+                    members.insert("variants".into(), variants.iter().cloned().chain(own).collect());
+                }
+                server.tools.push(scan::Tool { assessment: item.assess(name), ..scan::Tool::new(name, definition) });
+            }
+            Section::Prompts => server.prompts.extend(definitions),
+            Section::ResourceTemplates => server.templates.extend(definitions),
+            Section::Instructions => {
+                server.instructions =
+                    Some(item.definitions.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("\n"))
+            }
+            Section::Capabilities => {}
+        }
+    }
+    server
 }
 
 impl Item {

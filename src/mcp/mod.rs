@@ -40,6 +40,15 @@ pub enum Era {
     Stateless,
 }
 
+impl Era {
+    pub fn revisions(self) -> &'static str {
+        match self {
+            Self::Initialize => "revisions that open with `initialize`",
+            Self::Stateless => STATELESS,
+        }
+    }
+}
+
 /// How a client presents itself. What a server lists may depend on all of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

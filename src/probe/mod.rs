@@ -1,11 +1,13 @@
 //! Asks a server what it offers. Its closed set of queries has no `tools/call`.
 
+mod stranger;
 mod survey;
 
 use std::collections::HashSet;
 use std::time::Duration;
 
 use serde_json::Value;
+pub use stranger::as_stranger;
 pub use survey::{Survey, Target, answer_as_probe, bare};
 use tokio::time::timeout;
 

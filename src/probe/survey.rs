@@ -82,9 +82,7 @@ impl Target<'_> {
         for client in clients {
             let so_far = Lock::seal(self.name, self.server.launch(), &survey.views, |_, _| false);
             match self.visit(client, patience, &mut survey).await {
-                Ok(view)
-                    if so_far.missing(&view).is_empty()
-                        && view.declared.iter().all(|live| so_far.check(live).is_ok()) => {}
+                Ok(view) if so_far.drift_in(&view).grade().is_none() => {}
                 Ok(view) => {
                     survey.views.push(view);
                     survey.clients.push(client.clone());

@@ -153,10 +153,17 @@ impl Masker {
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let mut spans: Vec<_> = find(text).map(|secret| secret.span).collect();
         spans.extend(named_values(text).map(|(_, span)| span));
-        for value in &self.values {
-            spans.extend(text.match_indices(value).map(|(at, found)| at..at + found.len()));
-        }
+        spans.extend(self.given_in(text));
         blank(text, spans)
+    }
+
+    /// Hides only the given values, for text in which other secrets are still to be looked for.
+    pub fn given_only(&self, text: &str) -> String {
+        blank(text, self.given_in(text).collect()).into_owned()
+    }
+
+    fn given_in(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
+        self.values.iter().flat_map(move |value| text.match_indices(value).map(|(at, found)| at..at + found.len()))
     }
 
     /// A command's arguments, where a flag and its value are separate words.

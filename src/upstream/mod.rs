@@ -7,6 +7,7 @@ mod client;
 mod environment;
 pub mod group;
 mod outbox;
+mod package;
 mod remote;
 
 use std::collections::{HashMap, VecDeque};
@@ -16,6 +17,7 @@ use std::sync::{Arc, OnceLock};
 pub use client::{describe, http_client, is_loopback};
 pub use environment::{Environment, is_base, program, reduced_path};
 pub use outbox::{Drain, Kind, Outbox, Outgoing};
+pub use package::Package;
 use parking_lot::Mutex;
 use remote::Route;
 use tokio::sync::{mpsc, oneshot};

@@ -25,6 +25,7 @@ mod quorum;
 mod refused;
 mod remote;
 mod rounds;
+mod scanning;
 mod sealed;
 mod secrets;
 mod separation;
