@@ -37,6 +37,15 @@ impl Description {
         opening.has(ReadOnly) && !opening.any(&[Delete, Edit, Create, Change, Negation])
     }
 
+    /// A description with no verb, such as "A web research agent", may still show that it searches the web.
+    pub fn web_search(&self, service: Classes) -> Option<Act> {
+        let opening = self.opening();
+        let only_reads = opening.iter().all(|word| !word.is_verb() || word.only_looks());
+        let is_search = |word: &&Word| word.classes.any(&[Search, Browse]);
+        let noun = opening.iter().find(is_search).filter(|_| only_reads && classes_of(opening).has(Web))?;
+        Some(Act::new(*noun, opening, service))
+    }
+
     pub fn warning(&self) -> Option<Word> {
         self.sentences.iter().flatten().copied().find(|word| word.is(Irreversible))
     }
@@ -51,8 +60,9 @@ impl Description {
             let about_itself = sentence
                 .first()
                 .is_some_and(|word| matches!(word.text, "it" | "this" | "also" | "will" | "allow" | "can"));
+            let has_no_subject = sentence.iter().find(|word| !word.is(Filler)).is_some_and(|word| word.is_verb());
             verbs(sentence)
-                .filter(move |(verb, _)| about_itself || verb.ends_in_s)
+                .filter(move |(verb, _)| about_itself || has_no_subject && verb.ends_in_s)
                 .filter(|(verb, _)| verb.is(Run) || verb.is_forceful() && !verb.is(Noun) && !verb.is(Unlock))
                 .map(move |(verb, object)| Act::new(verb, object, service))
         })

@@ -50,7 +50,12 @@ impl Evidence {
     }
 
     pub fn add_act(&mut self, source: Source, act: Act) {
+        self.capabilities.extend(act.file_access());
         act.effects().for_each(|(word, effect)| self.add(source, word, effect));
+    }
+
+    pub fn can(&mut self, capability: Capability) {
+        self.capabilities.insert(capability);
     }
 
     pub fn note(&mut self, source: Source, effect: Effect) {

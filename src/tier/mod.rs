@@ -44,7 +44,12 @@ pub fn classify(server: &str, tool: &Value) -> Assessment {
     let hint = |key| tool.get("annotations").and_then(|hints| hints.get(key)?.as_bool());
     let name = in_name(text("name"));
     let description = Description::read(text("description"));
-    let service = service(server, &name, &description);
+    let parameters = parameters::of(tool.get("inputSchema").unwrap_or(&Value::Null));
+    let mut service = service(server, &name, &description);
+    if parameters::name_a_file(&parameters, &name) && !service.any(&[Team, Chat, Cloud, Database, Bank, Vault, Screen])
+    {
+        service = service | Classes::of(&[Local]);
+    }
     let claims_to_read = description.claims_to_read() || hint("readOnlyHint") == Some(true);
     let acts = name::acts(&name, service, claims_to_read);
     let only_looks = if acts.is_empty() { claims_to_read } else { acts.iter().all(|act| act.verb.only_looks()) };
@@ -53,6 +58,7 @@ pub fn classify(server: &str, tool: &Value) -> Assessment {
         opening: classes_of(description.opening()),
         service,
         only_looks,
+        hints_read_only: hint("readOnlyHint") == Some(true),
         queries_database: service.has(Database) && name.iter().any(|word| word.text == "query"),
         is_draft: name.iter().any(|word| word.text == "draft"),
         read_only_queries: only_looks && !acts.is_empty() && description.promises_read_only(),
@@ -60,18 +66,21 @@ pub fn classify(server: &str, tool: &Value) -> Assessment {
 
     let mut evidence = Evidence::default();
     weigh_name(&acts, &setting, &mut evidence);
-    weigh_description(&description, &setting, &mut evidence);
+    weigh_description(&description, &acts, &setting, &mut evidence);
     // Parameters only raise: taking a URL does not make an unknown tool a mere fetch.
     if evidence.tier().is_none() {
-        match hint("readOnlyHint") {
-            Some(true) => evidence.note(Source::Annotation("readOnlyHint, which nothing contradicts"), Effect::READS),
+        match (hint("readOnlyHint"), description.web_search(service)) {
+            (_, Some(act)) => evidence.add_act(Source::Description, act),
+            (Some(true), _) => {
+                evidence.note(Source::Annotation("readOnlyHint, which nothing contradicts"), Effect::READS);
+            }
             _ => evidence.note(Source::Whole, Effect::new(Tier::T2, "gives no sign of what it does")),
         }
     }
     if !text("name").is_ascii() {
         evidence.note(Source::Whole, Effect::new(Tier::T2, "has letters in its name that could disguise a word"));
     }
-    parameters::weigh(tool.get("inputSchema").unwrap_or(&Value::Null), &setting, &mut evidence);
+    parameters::weigh(&parameters, &setting, &mut evidence);
     if hint("destructiveHint") == Some(true) {
         evidence.note(Source::Annotation("destructiveHint"), Effect::new(Tier::T2, "may be destructive"));
     }
@@ -80,7 +89,10 @@ pub fn classify(server: &str, tool: &Value) -> Assessment {
     }
 
     let mut assessment = evidence.into_assessment();
-    assessment.outward |= hint("openWorldHint") == Some(true);
+    // Servers set this hint on any call to their own API, so it says nothing of a plain read there.
+    let has_own_api = service.any(&[Team, Cloud, Chat, Database, Vault, Bank, Screen]) && !service.has(Web);
+    let reads_there = has_own_api && (only_looks || setting.hints_read_only);
+    assessment.outward |= hint("openWorldHint") == Some(true) && !reads_there;
     assessment.capabilities.extend(service.has(Database).then_some(Capability::Database));
     assessment
 }
@@ -96,11 +108,16 @@ fn service(server: &str, name: &[Word], description: &Description) -> Classes {
         telling.fold(Classes::default(), |classes, word| classes | word.classes)
     };
     // A tool mentions a URL, a console or a password far more often than it belongs to a service of that kind.
-    kinds(&server) | kinds(name).without(&[Web]) | opening.without(&[Terminal, Web, Own, Vault])
+    let mentioned = opening.without(&[Terminal, Web, Own, Vault]);
+    // A tracker that mentions SSH is still a tracker.
+    let mentioned = if kinds(&server).any(&[Team, Web]) { mentioned.without(&[Cloud]) } else { mentioned };
+    kinds(&server) | kinds(name).without(&[Web]) | mentioned
 }
 
 fn weigh_name(acts: &[Act], setting: &Setting, evidence: &mut Evidence) {
-    acts.iter().for_each(|act| evidence.add_act(Source::Name, *act));
+    for act in acts.iter().filter(|act| !(setting.hints_read_only && act.is_vague())) {
+        evidence.add_act(Source::Name, *act);
+    }
     if name::has_unknown_verb(setting.name) {
         evidence.note(Source::Whole, Effect::new(Tier::T2, "joins an action that is not known to one that is"));
     }
@@ -131,13 +148,14 @@ fn weigh_name(acts: &[Act], setting: &Setting, evidence: &mut Evidence) {
 /// Reading tools "fetch", "find" and "generate" their answers, so such verbs add to a name only by their object.
 fn adds_to_name(act: Act) -> bool {
     if act.verb.only_looks() {
-        act.object.has(Secret) || (act.object.has(Web) && !act.verb.is(Read))
+        // To validate or analyze a secret is not to reveal it.
+        act.object.has(Secret) && !act.verb.is(Compute) || (act.object.has(Web) && !act.verb.is(Read))
     } else {
         !act.verb.is(Create) || act.object.any(&[Secret, Money, Access, Config, Message, Infra])
     }
 }
 
-fn weigh_description(description: &Description, setting: &Setting, evidence: &mut Evidence) {
+fn weigh_description(description: &Description, acts: &[Act], setting: &Setting, evidence: &mut Evidence) {
     let named = evidence.tier().is_some();
     // Prose runs searches and executes plans, so running counts only when its object is code.
     let is_figurative = |act: &Act| {
@@ -145,7 +163,14 @@ fn weigh_description(description: &Description, setting: &Setting, evidence: &mu
         let literal = act.object.any(&[Code, Arbitrary]) || runs_query;
         act.verb.classes.any(&[Run, Shell]) && (!literal || setting.read_only_queries && !act.object.has(Code))
     };
-    for act in description.purpose(setting.service) {
+    let is_slight = !acts.is_empty() && acts.iter().all(|act| act.is_slight());
+    let is_outweighed = |act: &Act| {
+        // Every tool authenticates in order to read.
+        let is_routine = act.is_vague() || named && act.verb.text == "authenticate";
+        let is_grave = act.verb.is_forceful() || act.verb.is(Run) || act.object.any(&[Secret, Money, Code]);
+        setting.hints_read_only && is_routine || is_slight && !is_grave
+    };
+    for act in description.purpose(setting.service).filter(|act| !is_outweighed(act)) {
         if is_figurative(&act) {
             if !named && !act.object.has(Search) {
                 evidence.add(Source::Description, act.verb, Effect::new(Tier::T2, "starts a job"));

@@ -19,11 +19,14 @@ pub(super) fn acts(name: &[Word], service: Classes, claims_to_read: bool) -> Vec
         for (at, &word) in clause.iter().enumerate().filter(|(_, word)| word.is_verb() && !word.is(ProseOnly)) {
             let counts = match lead {
                 _ if word.ends_in_s && !word.is(Report) => at == 0 && !word.is(Noun),
+                // A reading tool may name the act that it reads about, as in `get_deploy_status` or `deploy_list`.
+                _ if claims_to_read && is_topic(word, at + 1 == clause.len(), lead, clause) => false,
                 _ if !word.is(Noun) => true,
                 // An unknown word before a report could be the real verb, as in `zap_history`.
                 None if word.is(Report) => claims_to_read || at < known_words,
                 None => word.only_looks() || !(claims_to_read && reads_later),
                 Some(lead) if word.is(Message) && (lead.only_looks() || lead.text == "draft") => false,
+                Some(lead) if lead.text == "stop" && word.is(Passing) => false,
                 // In `log_clear` the first word is the subject and the last is the verb.
                 Some(lead) => lead.is(Noun) && at + 1 == clause.len() && !(claims_to_read && lead.only_looks()),
             };
@@ -35,6 +38,13 @@ pub(super) fn acts(name: &[Word], service: Classes, claims_to_read: bool) -> Vec
         start += clause.len() + 1;
     }
     acts
+}
+
+fn is_topic(word: Word, is_last: bool, lead: Option<Word>, clause: &[Word]) -> bool {
+    let reads = |word: &Word| word.is(Read) && !word.is(Report) && !word.ends_in_s;
+    let is_grave = word.classes.any(&[Shell, Run, Delete, Pay, Unlock]);
+    let read_elsewhere = lead.as_ref().is_some_and(reads) || !word.only_looks() && clause.last().is_some_and(reads);
+    !is_grave && (read_elsewhere && !word.is(Search) || is_last && word.is(Noun) && !word.only_looks())
 }
 
 /// Whether the name joins a verb to a word that is not known, as in `read_and_zap`.

@@ -7,7 +7,7 @@ use super::evidence::{Evidence, Source};
 use super::vocabulary::Class::*;
 use super::vocabulary::Classes;
 use super::word::{Word, classes_of, in_name, in_prose};
-use super::{Tier, name};
+use super::{Capability, Tier, name};
 
 /// The bytes of a parameter's description that say what it is. What follows is usually examples.
 const OPENING: usize = 80;
@@ -18,6 +18,7 @@ pub(super) struct Setting<'a> {
     pub opening: Classes,
     pub service: Classes,
     pub only_looks: bool,
+    pub hints_read_only: bool,
     pub queries_database: bool,
     pub is_draft: bool,
     /// The name and the description both say that its queries only read.
@@ -25,12 +26,18 @@ pub(super) struct Setting<'a> {
 }
 
 impl Setting<'_> {
+    /// Whether it reads pages in a browser that is not the user's.
+    fn scrapes(&self) -> bool {
+        let reads_web = self.service.has(Web) || classes_of(self.name).has(Browse);
+        self.only_looks && reads_web && !self.service.any(&[Screen, Terminal])
+    }
+
     pub fn queries(&self) -> Effect {
         if self.read_only_queries { Effect::new(Tier::T1, "runs queries that only read") } else { Effect::RUNS_QUERIES }
     }
 }
 
-struct Parameter<'a> {
+pub(super) struct Parameter<'a> {
     name: Vec<Word>,
     /// The last word of the name, which says what it is: a `command_id` is not a command.
     head: Word,
@@ -39,17 +46,26 @@ struct Parameter<'a> {
     nested: bool,
 }
 
-pub(super) fn weigh(schema: &Value, setting: &Setting, evidence: &mut Evidence) {
-    let parameters = parameters(schema);
+/// Whether the tool is told which file or folder to work on.
+pub(super) fn name_a_file(parameters: &[Parameter], name: &[Word]) -> bool {
+    let is_search_root = |parameter: &Parameter| parameter.head.text == "path" && classes_of(name).has(Search);
+    parameters.iter().any(|parameter| (parameter.is_path() || is_search_root(parameter)) && !parameter.is_output())
+}
+
+pub(super) fn weigh(parameters: &[Parameter], setting: &Setting, evidence: &mut Evidence) {
     let find = |class| parameters.iter().find(|parameter| !parameter.nested && parameter.head.is(class));
-    let has_target = find(TargetParameter).is_some();
-    for parameter in &parameters {
+    let describes_endpoint = setting.only_looks && setting.name.last().is_some_and(|word| word.text == "schema");
+    let has_target = find(TargetParameter).is_some() && !describes_endpoint;
+    for parameter in parameters {
+        if let Some(access) = parameter.file_access(setting) {
+            evidence.can(access);
+        }
         if let Some(effect) = parameter.effect(setting) {
             evidence.add(Source::Parameter, parameter.head, effect);
         }
         if has_target && parameter.is_open_method() {
             evidence.add(Source::Parameter, parameter.head, Effect::CALLS_APIS);
-        } else if parameter.head.is(ActionParameter) {
+        } else if parameter.head.is(ActionParameter) && !(describes_endpoint && parameter.is_open_method()) {
             parameter.weigh_actions(setting, evidence);
         }
     }
@@ -61,7 +77,7 @@ pub(super) fn weigh(schema: &Value, setting: &Setting, evidence: &mut Evidence) 
 }
 
 /// Every property at any depth. The walk keeps its own stack and follows no `$ref`, so it visits each value once.
-fn parameters(schema: &Value) -> Vec<Parameter<'_>> {
+pub(super) fn of(schema: &Value) -> Vec<Parameter<'_>> {
     let mut found = Vec::new();
     let mut pending = vec![(schema, 0_usize)];
     while let Some((schema, depth)) = pending.pop() {
@@ -116,10 +132,52 @@ impl<'a> Parameter<'a> {
         in_prose(text.get(..text.floor_char_boundary(bytes)).unwrap_or(text))
     }
 
+    fn is_path(&self) -> bool {
+        if self.nested
+            || !(self.head.is(PathParameter) || self.head.text == "save")
+            || self.has_type(&["object"])
+            || !self.takes_free_text()
+        {
+            return false;
+        }
+        // A bare `path` may as well lead into an API or a JSON value.
+        let said = self.description(OPENING);
+        let on_disk = |word: &Word| word.classes.any(&[Own, OnDisk]) && word.text != "path" || word.text == "repo";
+        (self.is_output() || self.name.iter().chain(&said).any(on_disk) || self.head.text != "path")
+            && !classes_of(&said).has(Api)
+    }
+
+    /// What the tool does to the file at this path, where its verb does not already say.
+    fn file_access(&self, setting: &Setting) -> Option<Capability> {
+        if !self.is_path() {
+            return None;
+        }
+        if self.is_output() || self.head.text == "filename" && setting.service.has(Screen) {
+            return Some(Capability::WriteFiles);
+        }
+        // A path on this machine, given to a remote service, is read and sent there.
+        let is_here = self.name.iter().chain(&self.description(OPENING)).any(|word| word.is(OnDisk));
+        let saves = classes_of(setting.name).has(Output);
+        let access = if saves { Capability::WriteFiles } else { Capability::ReadFiles };
+        (is_here && !setting.service.has(Local)).then_some(access)
+    }
+
+    fn is_output(&self) -> bool {
+        classes_of(&self.name).has(Output)
+    }
+
+    fn url_effect(&self, setting: &Setting) -> Option<Effect> {
+        let browses = setting.name.iter().any(|word| word.classes.any(&[Browse, Web]));
+        // On the user's own account, a URL only points at one of its records.
+        let is_reference = setting.service.any(&[Team, Cloud]) && !setting.service.has(Web);
+        (browses || !setting.only_looks || !is_reference).then_some(Effect::READS_WEB)
+    }
+
     fn is_open_method(&self) -> bool {
         let writes =
             |choice: &&str| ["post", "put", "patch", "delete"].iter().any(|verb| choice.eq_ignore_ascii_case(verb));
-        self.head.text == "method" && !self.nested && (self.takes_free_text() || self.choices.iter().any(writes))
+        let is_http = self.choices.iter().any(writes) && self.choices.iter().all(|choice| choice.len() <= 7);
+        self.head.text == "method" && !self.nested && (self.takes_free_text() || is_http)
     }
 
     fn effect(&self, setting: &Setting) -> Option<Effect> {
@@ -129,10 +187,12 @@ impl<'a> Parameter<'a> {
         }
         match head {
             _ if !self.takes_free_text() => None,
+            _ if head.is(PageScript) && self.nested && setting.scrapes() => Some(Effect::READS_WEB),
             _ if head.is(CodeParameter) => Some(Effect::RUNS_CODE),
             _ if head.is(SqlParameter) => Some(setting.queries()),
             _ if head.is(SigningKey) => Some(Effect::TOUCHES_SECRETS),
-            _ if head.is(UrlParameter) => Some(Effect::READS_WEB),
+            _ if self.is_output() && self.is_path() => Some(Effect::new(Tier::T1, "saves a file")),
+            _ if head.is(UrlParameter) => self.url_effect(setting),
             _ if head.is(RecipientParameter) && !setting.only_looks && !setting.is_draft => Some(Effect::SENDS),
             _ => self.described_code(setting),
         }

@@ -92,6 +92,8 @@ fn the_kind_of_service_counts() {
     check("slack", "send", "", NONE, T2);
     check("wallet", "send", "", NONE, T3);
     check("tmux", "send_keys", "", NONE, T3);
+    check("ssh", "load_connections", "", NONE, T2);
+    check("perplexity", "analyze", "", NONE, T1);
     check("aws", "create_queue", "", NONE, T2);
     check("mongodb", "delete_collection", "", NONE, T3);
 }
@@ -159,6 +161,87 @@ fn a_warning_is_believed_and_a_reassurance_is_not() {
     check("test", "delete_file", "", hint("readOnlyHint", true), T2);
     check("test", "bash", "Lists files.", hint("readOnlyHint", true), T3);
     check("test", "read_only_shell", "Lists files.", hint("readOnlyHint", true), T3);
+}
+
+#[test]
+fn the_read_only_hint_settles_a_vague_verb() {
+    check("test", "trigger_demo", "", hint("readOnlyHint", true), T0);
+    check("aws", "generate_types", "Generates types.", hint("readOnlyHint", true), T0);
+    check("test", "trigger_pipeline", "", hint("readOnlyHint", true), T2);
+    check("test", "start_process", "", hint("readOnlyHint", true), T3);
+    check("test", "get_user", "Authenticates and analyzes the access token.", hint("readOnlyHint", true), T0);
+}
+
+#[test]
+fn a_reading_tool_may_name_the_act_that_it_reads_about() {
+    check("test", "get_deploy_status", "Gets a status.", NONE, T0);
+    check("test", "deploy_list", "Lists what is live.", NONE, T0);
+    check("test", "type", "Returns the kind of a value.", NONE, T0);
+    check("test", "get_remove_item", "Gets an item.", NONE, T2);
+    check("test", "get_data", "Gets data. The API accepts filters, deletes are elsewhere.", NONE, T0);
+}
+
+#[test]
+fn slight_changes_are_not_held() {
+    names("aws", "add_comment subscribe reconnect", T1);
+    names("chrome", "start_recording close_tab select_page emulate_cpu launch_browser", T1);
+    names("test", "mark_as_read set_active_board connect run_report send_feedback post_search", T1);
+    names("test", "disconnect_integration send_feedback_email select_option", T2);
+    names("slack", "add_comment", T2);
+    check("jira", "add_watcher", "Adds a user as a watcher.", NONE, T1);
+    check("test", "crawl", "Starts a crawl job.", NONE, T1);
+    check("test", "gizmo", "A web research agent.", NONE, T1);
+    check("test", "get_data", "Gets data. It sends an elicitation request.", NONE, T0);
+}
+
+#[test]
+fn talk_of_money_or_secrets_is_not_handling_them() {
+    names("test", "create_order_note", T1);
+    names("test", "update_transaction rotate_image", T2);
+    names("binance", "modify_order rotate_api_key", T3);
+    names("stripe", "pause_subscription", T2);
+    names("memory-bank", "update_file", T1);
+    names("1password", "vault_list", T0);
+}
+
+#[test]
+fn a_file_path_shows_the_users_own_space() {
+    check("test", "format_range", "", takes_text(&["file_path"]), T1);
+    check("test", "convert", "", takes_text(&["output_path"]), T1);
+    check("test", "merge_cells", "", takes_text(&["file_path"]), T1);
+    check("test", "update_item", "", takes_text(&["path"]), T2);
+    check("github", "update_item", "", takes_text(&["file_path"]), T2);
+}
+
+#[test]
+fn a_scrapers_nested_script_is_not_execution() {
+    let nested = || takes("options", json!({"properties": {"script": {}}}));
+    check("test", "scrape", "", nested(), T1);
+    check("test", "scrape", "", takes_text(&["script"]), T3);
+    check("playwright", "navigate", "", nested(), T3);
+    check("test", "get_endpoint_schema", "", takes_text(&["url", "method"]), T1);
+}
+
+#[test]
+fn reading_ones_own_account_is_not_outward() {
+    assert!(!check("sentry", "get_issue", "", hint("openWorldHint", true), T0).outward);
+    assert!(!check("sentry", "get_issue", "", takes_text(&["issue_url"]), T0).outward);
+    assert!(!check("sentry", "find_teams", "", NONE, T0).outward);
+    assert!(!check("gmail", "draft_email", "", NONE, T1).outward);
+    assert!(!check("test", "start_search", "", takes_text(&["path"]), T1).outward);
+    assert!(check("sentry", "fetch", "", takes_text(&["url"]), T1).outward);
+    assert!(check("test", "find_places", "", NONE, T0).outward);
+}
+
+#[test]
+fn file_capabilities_follow_verbs_and_paths() {
+    let can = |found: Assessment, capability| found.capabilities.contains(&capability);
+    assert!(can(check("test", "delete_file", "", NONE, T2), Capability::WriteFiles));
+    assert!(can(check("test", "upload_file", "", NONE, T2), Capability::ReadFiles));
+    assert!(can(check("git", "git_diff", "", takes_text(&["repo_path"]), T0), Capability::ReadFiles));
+    assert!(can(check("test", "screenshot", "", takes_text(&["output_path"]), T1), Capability::WriteFiles));
+    assert!(can(check("aws", "deploy", "", takes_text(&["local_path"]), T2), Capability::ReadFiles));
+    assert!(!can(check("gmail", "create_folder", "", NONE, T1), Capability::WriteFiles));
 }
 
 #[test]

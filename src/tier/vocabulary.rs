@@ -26,12 +26,14 @@ macro_rules! classes {
 
 classes! {
     Read Compute Report ProseOnly Search Browse Create Edit Change Delete Wipe Send Deploy Permit Press Shell Run
-    Running Pay Unlock Noun
+    Running Pay Unlock Noun Vague Connect
     Secret MaybeSecret SigningKey Money Store DataStore Everything Code Sql Api Arbitrary Job Access Config Infra
-    Message File Own Web Harmless Identifier Irreversible
+    Message File Own Web Harmless Identifier Irreversible Light Passing Part Feedback Caller Finding
     Vault Bank Database Cloud Team Chat Screen Terminal
+    // No word has this class. A service gets it from a tool that takes the path of a file.
+    Local
     CodeParameter SqlParameter MaybeCodeParameter ActionParameter RecipientParameter AmountParameter PayeeParameter
-    UrlParameter TargetParameter
+    UrlParameter TargetParameter PathParameter PageScript Output OnDisk
     And Preposition Determiner Means Afterwards Negation Filler ReadOnly OpensPhrase
 }
 
@@ -72,7 +74,7 @@ pub(super) fn look_up(word: &str) -> Option<(&'static str, Classes)> {
 type Table = HashMap<&'static str, Classes, BuildHasherDefault<Fnv>>;
 
 static VOCABULARY: LazyLock<Table> = LazyLock::new(|| {
-    let mut table = Table::with_capacity_and_hasher(1700, BuildHasherDefault::default());
+    let mut table = Table::with_capacity_and_hasher(2000, BuildHasherDefault::default());
     let mut heading = Classes::default();
     let mut add = |word, classes| {
         let entry = table.entry(word).or_default();
