@@ -40,7 +40,7 @@ impl Add {
             Some(old) => old.clone().launched_as(launch),
             None => launch,
         };
-        let mut named = Named { name, server, configured: true };
+        let mut named = Named { name, server, configured: true, typed: Some(self.launch.as_typed()) };
         if let Some(package) = Package::of(&named.server).filter(|package| package.pinned_version().is_none()) {
             let version = named.pin(&config, &package).await?;
             print::note(format_args!("Pinned {} to {version}; `sint upgrade {}` moves it.", package.name, named.name));

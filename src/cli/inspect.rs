@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::Place;
 use super::print::{self, BOLD, paint};
 use super::target::Launch;
+use crate::json::Document;
 use crate::lock::Lock;
 use crate::mcp::Section;
 use crate::text::{brief, visible, visible_lines};
@@ -31,12 +32,17 @@ impl Inspect {
         let named = self.launch.named(&config, self.name.as_deref())?;
         let (lock, survey) = named.look(&config, None, &[], &[]).await?;
         let masker = named.server.masker(&config);
+        let masked = |resource: &Value| {
+            Document::parse(resource.to_string()).and_then(|own| Document::parse(masker.json(own.root(), usize::MAX).0))
+        };
+        let resources: Vec<_> =
+            survey.resources.iter().filter_map(|resource| Some(masked(resource).ok()?.root().to_value())).collect();
         if self.json {
             let mut whole = lock.to_value();
-            whole.as_object_mut().map(|whole| whole.insert("resources".into(), json!(survey.resources)));
+            whole.as_object_mut().map(|whole| whole.insert("resources".into(), json!(resources)));
             print::out(crate::text::visible_json(&masker.given_only(&crate::json::to_pretty(&whole))));
         } else {
-            print::out(masker.given_only(&describe(&lock, &survey.resources)));
+            print::out(masker.given_only(&describe(&lock, &resources)));
         }
         Ok(())
     }

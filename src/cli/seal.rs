@@ -49,6 +49,12 @@ impl Seal {
     pub async fn run(self, place: &Place) -> Result<()> {
         let config = place.config()?;
         let named = self.launch.named(&config, self.name.as_deref())?;
+        if named.configured && self.out.is_none() && config.settings.servers.get(&named.name) != Some(&named.server) {
+            return Err(usage(format!(
+                "that changes how `{0}` starts; give it to `sint add {0}`, which saves it too",
+                named.name
+            )));
+        }
         let path = self.out.unwrap_or_else(|| named.lock_path(&config));
         self.review.seal(&config, &named, &path).await.map(drop)
     }

@@ -53,6 +53,8 @@ pub struct Named {
     pub server: Server,
     /// It is the one in the config, and was not given on the command line.
     pub configured: bool,
+    /// The flags that describe it, unless it is saved under its name.
+    pub typed: Option<String>,
 }
 
 impl Launch {
@@ -100,12 +102,19 @@ impl Launch {
         let env = self.env.iter().flat_map(|key| flag("--env", key.clone()));
         let headers =
             self.header_from_env.iter().flat_map(|(name, key)| flag("--header-from-env", format!("{name}={key}")));
+        let files =
+            self.header_from_file.iter().flat_map(|(name, file)| flag("--header-from-file", format!("{name}={file}")));
+        let switches = [(self.inherit_env, "--inherit-env"), (self.plain_http, "--plain-http")]
+            .into_iter()
+            .filter(|(set, _)| *set)
+            .map(|(_, name)| name.to_owned());
         let command = if self.command.is_empty() { vec!["COMMAND".to_owned()] } else { self.command.clone() };
         let last = self
             .url
             .as_ref()
             .map_or_else(|| [vec!["--".to_owned()], command].concat(), |url| flag("--url", url.to_string()).into());
-        let words = crate::secret::Masker::PLAIN.words(&env.chain(headers).chain(last).collect::<Vec<_>>());
+        let words = crate::secret::Masker::PLAIN
+            .words(&env.chain(headers).chain(files).chain(switches).chain(last).collect::<Vec<_>>());
         let quoted = |word: &String| match word.chars().all(|c| c.is_alphanumeric() || "-_./@=:".contains(c))
             && !word.is_empty()
         {
@@ -119,13 +128,18 @@ impl Launch {
         match (self.server()?, name) {
             (Some(server), name) => {
                 let name = name.map_or_else(|| guess_name(&server), str::to_owned);
-                Ok(Named { name: check_name(&name)?.to_owned(), server, configured: false })
+                Ok(Named {
+                    name: check_name(&name)?.to_owned(),
+                    server,
+                    configured: false,
+                    typed: Some(self.as_typed()),
+                })
             }
             (None, Some(name)) => {
                 let server = config.settings.servers.get(name).ok_or_else(|| Unfit::new(name, Cause::NotConfigured))?;
                 let mut server = Server { inherit_env: server.inherit_env || self.inherit_env, ..server.clone() };
                 server.env.extend(self.env.iter().cloned());
-                Ok(Named { name: name.to_owned(), server, configured: true })
+                Ok(Named { name: name.to_owned(), server, configured: true, typed: None })
             }
             (None, None) => Err(usage("name a configured server, or give its --url, or its command after `--`")),
         }
@@ -166,8 +180,7 @@ impl Named {
         all.extend(clients.iter().filter(|client| old.is_none_or(|old| !old.clients.contains(client))).cloned());
         let _spinner = print::Spinner::new(format!("Starting `{}` to see what it offers", self.name));
         let target = Target { config, name: &self.name, server: &self.server };
-        let survey =
-            target.survey(old, &all).await.map_err(|failure| Unfit::new(&self.name, Cause::CannotTell(failure.0)))?;
+        let survey = target.survey(old, &all).await.map_err(|failure| self.unfit(Cause::CannotTell(failure.0)))?;
         let is_varying = |section: Section, name: &str| {
             let marked = varying
                 .iter()
@@ -180,11 +193,15 @@ impl Named {
         Ok((lock.given(self.server.given(config)), survey))
     }
 
+    pub fn unfit(&self, cause: Cause) -> Unfit {
+        Unfit { flags: self.typed.clone(), ..Unfit::new(&self.name, cause) }
+    }
+
     /// Fixes the version that its launcher fetches, and returns it.
     pub async fn pin(&mut self, config: &Config, package: &Package) -> Result<String, Unfit> {
         let _spinner = print::Spinner::new(format!("Looking up {}", package.name));
         let pinned = package.pin(config, &self.name, &self.server).await;
-        let (server, version) = pinned.map_err(|failure| Unfit::new(&self.name, Cause::CannotTell(failure.0)))?;
+        let (server, version) = pinned.map_err(|failure| self.unfit(Cause::CannotTell(failure.0)))?;
         self.server = server;
         Ok(version)
     }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::target::Launch;
 use super::{Place, print, quietly};
-use crate::gate::{Cause, Sealed, Unfit};
+use crate::gate::{Cause, Sealed};
 use crate::text::counted;
 
 #[derive(Args)]
@@ -39,7 +39,8 @@ impl Verify {
             &named.name,
             &named.server,
             &self.lock.unwrap_or_else(|| named.lock_path(&config)),
-        )?;
+        )
+        .map_err(|unfit| named.unfit(unfit.cause))?;
         // A launch that somebody changed in the config is not run. One typed just now is meant to be.
         let mut drift = lock.launch_drift(&named.server.launch());
         if drift.grade().is_none() || !named.configured {
@@ -55,7 +56,7 @@ impl Verify {
         if drift.grade().is_none() {
             return Ok(());
         }
-        let unfit = Unfit::new(&named.name, Cause::Drift(drift));
+        let unfit = named.unfit(Cause::Drift(drift));
         print::error(&unfit.to_string());
         Err(quietly(unfit.exit_code()))
     }

@@ -55,7 +55,8 @@ pub async fn exercise(target: Target<'_>, lock: &Lock, resources: &[Value], name
     upstream.close().await;
     installation.close().await;
     unsolicited.append(&mut caller.asked);
-    Ok(Session { unsolicited, ..session? })
+    let masker = target.server.masker(target.config);
+    Ok(Session { unsolicited: unsolicited.iter().map(|request| masker.given_only_in(request)).collect(), ..session? })
 }
 
 async fn listen<T>(
@@ -99,6 +100,7 @@ impl Caller<'_> {
             upstream: self.upstream,
             persona: self.persona,
             masker: &masker,
+            known: Some(lock),
             patience: target.config.settings.limits.start.0,
         };
         let greeting = probe.greet(None).await?;
@@ -111,11 +113,18 @@ impl Caller<'_> {
         for tool in offered.declared.iter().filter(|declared| declared.section == mcp::Section::Tools) {
             let is_harmless = lock.tools.get(&tool.name).is_some_and(|item| item.tier == Some(Tier::T0));
             let inert = arguments::inert(tool.definition.get("inputSchema").unwrap_or(&Value::Null));
-            let Some(inert) = inert.filter(|_| is_harmless || named.contains(&tool.name)) else { continue };
+            if !is_harmless && !named.contains(&tool.name) {
+                continue;
+            }
+            let Some(inert) = inert else {
+                session.untested.push(tool.name.clone());
+                continue;
+            };
             // Leaving out what is required provokes an error, which is where servers leak.
             let lacking = Some(json!({})).filter(|none| is_harmless && *none != inert);
             for arguments in [inert].into_iter().chain(lacking) {
                 let answer = self.send("tools/call", json!({"name": tool.name, "arguments": arguments})).await?;
+                session.untested.extend(answer.is_none().then(|| tool.name.clone()));
                 session.calls.extend(answer.map(|(failed, text)| Call {
                     tool: tool.name.clone(),
                     failed,
@@ -129,9 +138,15 @@ impl Caller<'_> {
             .filter(|uri| !uri.starts_with("http"));
         for uri in uris.take(MAX_RESOURCES) {
             let answer = self.send("resources/read", json!({"uri": uri})).await?;
-            session.resources.extend(answer.map(|(_, text)| (uri.to_owned(), masker.given_only(&text))));
+            session.resources.extend(answer.map(|(_, text)| (masker.given_only(uri), masker.given_only(&text))));
         }
-        session.drift = drift(lock, &probe.view(&greeting).await?);
+        session.untested.dedup();
+        let after = probe.view(&greeting).await;
+        let last = session
+            .untested
+            .first()
+            .map_or(String::new(), |tool| format!(" after a call of `{}`", crate::text::brief(tool, 80)));
+        session.drift = drift(lock, &after.map_err(|failure| anyhow!("{failure}{last}"))?);
         Ok(session)
     }
 

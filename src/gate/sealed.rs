@@ -101,6 +101,8 @@ fn places(config: &Config, name: &str, server: &Server) -> Places {
 pub struct Unfit {
     pub server: String,
     pub cause: Cause,
+    /// What a command needs besides the name, if the server is not in the config.
+    pub flags: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -115,7 +117,7 @@ pub enum Cause {
 
 impl Unfit {
     pub fn new(server: &str, cause: Cause) -> Self {
-        Self { server: crate::text::brief(server, 64), cause }
+        Self { server: crate::text::brief(server, 64), cause, flags: None }
     }
 
     pub fn exit_code(&self) -> u8 {
@@ -129,7 +131,7 @@ impl Unfit {
 
     /// The cause and the command that mends it. It quotes nothing that drifted, since a model may read it.
     fn reason(&self) -> String {
-        let name = &self.server;
+        let name = self.flags.iter().fold(self.server.clone(), |name, flags| format!("{name} {flags}"));
         match &self.cause {
             Cause::NotConfigured => {
                 format!("it is not configured and has no lock. Add it with `sint add {name} -- COMMAND`.")
@@ -146,7 +148,7 @@ impl Unfit {
                 crate::text::counted(drift.changes.len(), "difference"),
             ),
             Cause::CannotTell(why) => format!(
-                "it cannot be checked, because {why}. Try it with `sint verify {name}`; `sint env {name}` shows the variables withheld from it."
+                "it cannot be checked, because {why}. If it lacks a variable, `sint env {name}` shows what is withheld."
             ),
         }
     }

@@ -12,8 +12,8 @@ pub use survey::{Survey, Target, answer_as_probe, bare};
 use tokio::time::timeout;
 
 use crate::json::{self, Json, Kind};
-use crate::lock::{Declared, View};
-use crate::mcp::{Era, Persona, Response, Section};
+use crate::lock::{Declared, Lock, View};
+use crate::mcp::{Era, Persona, Response, Section, code};
 use crate::secret::Masker;
 use crate::text::brief;
 use crate::upstream::{Failure, Query, Upstream};
@@ -21,6 +21,18 @@ use crate::upstream::{Failure, Query, Upstream};
 const MAX_PAGES: usize = 10_000;
 /// For a list that the server may well be unable to give.
 const SIDE_LIST_WAIT: Duration = Duration::from_secs(5);
+
+/// With the code of the server's error, if it gave one.
+struct Unlisted {
+    failure: Failure,
+    code: Option<i64>,
+}
+
+impl From<Failure> for Unlisted {
+    fn from(failure: Failure) -> Self {
+        Self { failure, code: None }
+    }
+}
 
 /// One client's questions to one running server.
 #[derive(Clone, Copy)]
@@ -30,6 +42,8 @@ pub struct Probe<'a> {
     pub masker: &'a Masker,
     /// How long each answer that must come may take.
     pub patience: Duration,
+    /// What it offered when it was sealed. A list that had items then must not simply fail now.
+    pub known: Option<&'a Lock>,
 }
 
 impl Probe<'_> {
@@ -55,16 +69,20 @@ impl Probe<'_> {
             capabilities.ok_or_else(|| Failure(format!("its answer to `{}` has no capabilities", query.method())))?;
         let has = |name| capabilities.get(name).is_some_and(|capability| capability.kind() != Kind::Null);
 
-        // Some servers have tools without saying so, and some say that they have what they then cannot list.
-        let tools = if has("tools") {
-            self.pages(Query::Tools, "tools").await?
-        } else {
-            self.side_list(true, Query::Tools, "tools").await
-        };
-        let (prompts, templates) = tokio::join!(
-            self.side_list(has("prompts"), Query::Prompts, "prompts"),
-            self.side_list(has("resources"), Query::ResourceTemplates, "resourceTemplates"),
-        );
+        // Some servers have tools without saying so.
+        let tools = self.list(Section::Tools, Query::Tools, has("tools")).await?;
+        let (prompts, templates) = tokio::try_join!(
+            async {
+                if has("prompts") { self.list(Section::Prompts, Query::Prompts, true).await } else { Ok(Vec::new()) }
+            },
+            async {
+                if has("resources") {
+                    self.list(Section::ResourceTemplates, Query::ResourceTemplates, true).await
+                } else {
+                    Ok(Vec::new())
+                }
+            },
+        )?;
         let lists = [(Section::Tools, tools), (Section::Prompts, prompts), (Section::ResourceTemplates, templates)];
         let listed = lists
             .into_iter()
@@ -74,34 +92,47 @@ impl Probe<'_> {
 
     pub async fn resources(self, greeting: &Response) -> Vec<Value> {
         let offered = greeting.result().and_then(|result| result.path(&["capabilities", "resources"])).is_some();
-        self.side_list(offered, Query::Resources, "resources").await
+        let listed = Self { patience: self.patience.min(SIDE_LIST_WAIT), ..self }.pages(Query::Resources, "resources");
+        if offered { listed.await.unwrap_or_default() } else { Vec::new() }
     }
 
-    async fn side_list(self, offered: bool, query: Query, field: &str) -> Vec<Value> {
-        if !offered {
-            return Vec::new();
-        }
-        let listed = Self { patience: self.patience.min(SIDE_LIST_WAIT), ..self }.pages(query, field).await;
-        listed
-            .inspect_err(|failure| tracing::debug!("taking `{field}` as empty, because {failure}"))
-            .unwrap_or_default()
+    /// Servers often advertise what they then cannot list. That counts as empty only where it can hide nothing.
+    async fn list(self, section: Section, query: Query, advertised: bool) -> Result<Vec<Value>, Failure> {
+        let expected =
+            self.known.is_some_and(|lock| lock.items().any(|(own, _, item)| own == section && !item.optional));
+        let awaited = expected || advertised && section != Section::ResourceTemplates;
+        let patience = if awaited { self.patience } else { self.patience.min(SIDE_LIST_WAIT) };
+        let Unlisted { failure, code } = match (Self { patience, ..self }).pages(query, section.field()).await {
+            Ok(items) => return Ok(items),
+            Err(unlisted) => unlisted,
+        };
+        let is_empty = match (section, code) {
+            (Section::Tools, _) if advertised => false,
+            (_, Some(code::METHOD_NOT_FOUND)) => true,
+            (Section::Tools, Some(_)) => false,
+            (_, Some(_)) => !expected,
+            (_, None) => !awaited,
+        };
+        if is_empty { Ok(Vec::new()) } else { Err(failure) }
     }
 
-    async fn pages(self, query: Query, field: &str) -> Result<Vec<Value>, Failure> {
+    async fn pages(self, query: Query, field: &str) -> Result<Vec<Value>, Unlisted> {
         let (mut items, mut cursors, mut params) = (Vec::new(), HashSet::new(), self.persona.params());
         loop {
             let response = self.ask(query, &json::to_string(&params)).await?;
-            let result = self.result_of(query, &response)?;
+            let result = self
+                .result_of(query, &response)
+                .map_err(|failure| Unlisted { failure, code: response.error().map(|error| error.code) })?;
             let page = result.get(field).filter(|page| page.kind() == Kind::Array);
-            let page =
-                page.ok_or_else(|| Failure(format!("its answer to `{}` has no list of {field}", query.method())))?;
+            let no_list = Failure(format!("its answer to `{}` has no list of {field}", query.method()));
+            let page = page.ok_or(Unlisted { failure: no_list, code: Some(code::METHOD_NOT_FOUND) })?;
             items.extend(page.items().map(Json::to_value));
             let Some(cursor) = result.get("nextCursor").and_then(Json::as_str).filter(|cursor| !cursor.is_empty())
             else {
                 return Ok(items);
             };
             if !cursors.insert(cursor.to_string()) || cursors.len() >= MAX_PAGES {
-                return Err(Failure(format!("the pages of `{}` loop or never end", query.method())));
+                return Err(Failure(format!("the pages of `{}` loop or never end", query.method())).into());
             }
             params.insert("cursor".into(), cursor.into());
         }

@@ -63,7 +63,7 @@ impl Target<'_> {
             // A server that lacks `server/discover` may just stay silent. How long it took to start bounds the wait.
             let expected = known.is_some_and(|lock| lock.eras.contains(&era));
             let started = Instant::now();
-            match self.visit(&bare(era), if expected { patience } else { guess_wait }, &mut survey).await {
+            match self.visit(&bare(era), if expected { patience } else { guess_wait }, known, &mut survey).await {
                 Ok(view) => survey.views.push(view),
                 Err(Miss::Listing(failure)) => return Err(failure),
                 Err(Miss::Greeting(failure)) => {
@@ -73,7 +73,7 @@ impl Target<'_> {
                 }
             }
             guess_wait = patience.min(Duration::from_secs(2) + started.elapsed() * 2);
-            let view = self.visit(&capable(era), patience, &mut survey).await;
+            let view = self.visit(&capable(era), patience, known, &mut survey).await;
             survey.views.push(view.map_err(|(Miss::Greeting(failure) | Miss::Listing(failure))| failure)?);
         }
         if let Some(failure) = first_failure.filter(|_| survey.views.is_empty()) {
@@ -81,7 +81,7 @@ impl Target<'_> {
         }
         for client in clients {
             let so_far = Lock::seal(self.name, self.server.launch(), &survey.views, |_, _| false);
-            match self.visit(client, patience, &mut survey).await {
+            match self.visit(client, patience, known, &mut survey).await {
                 Ok(view) if so_far.drift_in(&view).grade().is_none() => {}
                 Ok(view) => {
                     survey.views.push(view);
@@ -95,12 +95,23 @@ impl Target<'_> {
     }
 
     /// A fresh start for each client: some servers refuse `initialize` once they have seen `server/discover`.
-    async fn visit(self, persona: &Persona, greeting_wait: Duration, survey: &mut Survey) -> Result<View, Miss> {
+    async fn visit(
+        self,
+        persona: &Persona,
+        greeting_wait: Duration,
+        known: Option<&Lock>,
+        survey: &mut Survey,
+    ) -> Result<View, Miss> {
         let (upstream, mut inbox) =
             Upstream::connect(self.config, self.name, self.server, false).map_err(Miss::Listing)?;
         let masker = self.server.masker(self.config);
-        let probe =
-            Probe { upstream: &upstream, persona, masker: &masker, patience: self.config.settings.limits.start.0 };
+        let probe = Probe {
+            upstream: &upstream,
+            persona,
+            masker: &masker,
+            known,
+            patience: self.config.settings.limits.start.0,
+        };
         let asking = async {
             let greeting = Probe { patience: greeting_wait, ..probe }.greet(None).await.map_err(Miss::Greeting)?;
             // A server that answers every method with `{}` does not thereby speak this era.

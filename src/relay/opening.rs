@@ -207,7 +207,13 @@ impl Conversation {
 
     fn probe<'a>(&self, sealed: &'a Sealed, link: &'a Link) -> Probe<'a> {
         let patience = self.gate.installation().rules().config.settings.limits.start.0;
-        Probe { upstream: &link.upstream, persona: &link.opened_as, masker: &sealed.masker, patience }
+        Probe {
+            upstream: &link.upstream,
+            persona: &link.opened_as,
+            masker: &sealed.masker,
+            known: Some(&sealed.lock),
+            patience,
+        }
     }
 
     async fn check_at_start(

@@ -78,7 +78,7 @@ impl<'a> Findings<'a> {
 
     /// The same title about the same owner twice running is reported once.
     pub fn add(&mut self, severity: Severity, owner: Owner<'_>, title: &str, evidence: &str) {
-        let (subject, title) = (owner.to_string(), brief(title, 200));
+        let (subject, title) = (Masker::PLAIN.text(&owner.to_string()).into_owned(), brief(title, 200));
         if self.new.iter().rev().take_while(|last| last.subject == subject).take(32).any(|last| last.title == title) {
             return;
         }

@@ -67,6 +67,8 @@ pub struct Http {
 #[derive(Clone, Debug, Default)]
 pub struct Session {
     pub calls: Vec<Call>,
+    /// Tools that had no inert arguments, or that did not answer.
+    pub untested: Vec<String>,
     /// The URI and the text of each resource that was read.
     pub resources: Vec<(String, String)>,
     /// Requests, as `{"method", "params"}`, for what the probing client had not offered.

@@ -14,6 +14,7 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, MatchKind};
 pub use formats::CAPABILITY_PREFIX;
 use formats::{Body, FORMATS, OWN};
+use serde_json::Value;
 
 use crate::json::{self, Json, Kind};
 
@@ -160,6 +161,17 @@ impl Masker {
     /// Hides only the given values, for text in which other secrets are still to be looked for.
     pub fn given_only(&self, text: &str) -> String {
         blank(text, self.given_in(text).collect()).into_owned()
+    }
+
+    pub fn given_only_in(&self, value: &Value) -> Value {
+        match value {
+            Value::String(text) => self.given_only(text).into(),
+            Value::Array(items) => items.iter().map(|item| self.given_only_in(item)).collect(),
+            Value::Object(members) => {
+                members.iter().map(|(key, member)| (self.given_only(key), self.given_only_in(member))).collect()
+            }
+            other => other.clone(),
+        }
     }
 
     fn given_in(&self, text: &str) -> impl Iterator<Item = Range<usize>> {

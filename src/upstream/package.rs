@@ -172,7 +172,7 @@ impl Package {
 
     /// Asks the launcher's own tool, in the server's environment, so that mirrors, proxies and certificates apply.
     async fn look_up(&self, config: &Config, name: &str, server: &Server) -> Result<String, String> {
-        let environment = Environment::of(config, name, &Server { env: Vec::new(), ..server.clone() });
+        let environment = Environment::of(config, name, server);
         environment
             .folders
             .iter()

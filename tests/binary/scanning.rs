@@ -157,3 +157,25 @@ fn inspect_lists_resources_and_env_shows_no_value() {
     }
     assert_lacks(site.ok("env notes --inherit-env"), "-value");
 }
+
+#[test]
+fn a_list_that_fails_is_not_taken_for_one_that_was_emptied() {
+    let site = Site::sealed();
+    site.mock.on("prompts/list", json!([{"error": -32603}]));
+    site.sint("verify notes").exits(5);
+    site.sint("seal notes").exits(5);
+    site.sint("seal notes --env OTHER").exits(2);
+}
+
+#[test]
+fn a_probe_that_crashes_the_server_still_reports_and_shows_no_secret() {
+    let mut site = Site::new();
+    site.env.push(("GIVEN", "given-7f3a9c".into()));
+    site.mock.set("resources", json!([{"name": "given-7f3a9c", "uri": "db://u:Pw7f3a9c@h/x", "description": POISON}]));
+    site.mock.on("read_file", json!([{"exit": 1}]));
+    let run = |words| site.sint(&format!("{words} --env GIVEN -- {}", site.mock.command().join(" ")));
+    let probed = run("scan --probe").exits(1);
+    assert_has(&probed.stdout, "tool_poisoning");
+    assert_has(&probed.stderr, "after a call of `read_file`");
+    assert_lacks(probed.said() + &run("inspect").said() + &run("inspect --json").said(), "7f3a9c");
+}

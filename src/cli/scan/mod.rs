@@ -7,7 +7,7 @@ mod sarif;
 use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use clap::Args;
 use report::Outcome;
 pub use report::finding_lines;
@@ -126,7 +126,7 @@ impl Scan {
         }
         let (mut servers, mut failures) = (Vec::new(), Vec::new());
         for named in targets {
-            match self.look(config, &named).await {
+            match self.look(config, &named, &mut failures).await {
                 Ok(server) => servers.push(server),
                 Err(error) => failures.push(error.to_string()),
             }
@@ -142,7 +142,7 @@ impl Scan {
         Ok((servers, failures))
     }
 
-    async fn look(&self, config: &Config, named: &Named) -> Result<Server> {
+    async fn look(&self, config: &Config, named: &Named, failures: &mut Vec<String>) -> Result<Server> {
         let (lock, survey) = named.look(config, None, &[], &[]).await?;
         let mut server = lock.to_scanned(&named.name);
         if let Some(url) = &named.server.url {
@@ -153,9 +153,21 @@ impl Scan {
             let _spinner = print::Spinner::new(format!("Calling the tools of `{}`", named.name));
             let target = Target { config, name: &named.name, server: &named.server };
             let session = crate::exercise::exercise(target, &lock, &survey.resources, &self.probe_tool).await;
-            server.session = Some(session.map_err(|error| anyhow!("probing `{}` failed: {error}", named.name))?);
+            server.session =
+                session.map_err(|error| failures.push(format!("probing `{}` failed: {error}", named.name))).ok();
         }
-        Ok(Server { resources: survey.resources, ..server })
+        for tool in server.session.iter().flat_map(|session| &session.untested) {
+            let why = format!(
+                "`{}` was not probed: it takes no inert arguments, or gave no answer",
+                crate::text::brief(tool, 80)
+            );
+            if self.probe_tool.contains(tool) { failures.push(why) } else { print::note(why) }
+        }
+        let masker = named.server.masker(config);
+        Ok(Server {
+            resources: survey.resources.iter().map(|resource| masker.given_only_in(resource)).collect(),
+            ..server
+        })
     }
 
     fn emit(&self, config: &Config) -> Result<()> {
