@@ -45,7 +45,26 @@ fn compare() -> Result<()> {
     let sint = Installation::with_sealed_server()?;
     println!("Medians of {RUNS} runs; cores in use: {}\n", thread::available_parallelism()?);
     println!("{:<40}{:>12}{:>12}{:>14}", "", "floor", "sint", "times slower");
-    rows("stdio", || Connection::open(myself("floor")?), || Connection::open(sint.command(&["run", "bench"])))
+    rows("stdio", || Connection::open(myself("floor")?), || Connection::open(sint.command(&["run", "bench"])))?;
+    println!();
+    cost_of_rules(&sint, "other tools", |n| format!("tool = 'bench/other_{n}'"))?;
+    cost_of_rules(&sint, "other arguments", |n| format!("args.other_{n}.above = 1"))?;
+    cost_of_rules(&sint, "other values", |n| format!("args.label.equals = 'other_{n}'"))?;
+    cost_of_rules(&sint, "regexes on one argument", |n| format!("args.label.regex = '^other_{n}'"))
+}
+
+/// What 1,000 rules that a call does not meet add to it.
+fn cost_of_rules(sint: &Installation, about: &str, condition: fn(usize) -> String) -> Result<()> {
+    let rules = (0..1000).map(|n| format!("[[rule]]\nname = 'rule {n}'\n{}\ndeny = true\n", condition(n)));
+    fs::write(sint.home.path().join("many.toml"), rules.collect::<String>())?;
+    let latency = |policy| {
+        let mut command = sint.command(&["run", "bench"]);
+        command.env("SINT_POLICY", policy);
+        load::latency(&mut Connection::open(command)?, &Exchange::small())
+    };
+    let added = (0..RUNS).map(|_| Ok(latency("many.toml")? - latency("default")?)).collect::<Result<_>>()?;
+    println!("{:<40}{:>+21.1} µs", format!("1,000 rules, {about}"), load::median(added)? * 1e6);
+    Ok(())
 }
 
 fn rows<T: Transport>(transport: &str, floor: impl Fn() -> Result<T>, sint: impl Fn() -> Result<T>) -> Result<()> {

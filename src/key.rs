@@ -3,8 +3,11 @@
 //! Every signature covers a purpose as well as its text, so that one kind of statement never passes for another.
 
 use std::fmt;
+use std::num::NonZeroU32;
 use std::str::FromStr;
 
+use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
+use aws_lc_rs::pbkdf2;
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use ed25519_dalek::pkcs8::EncodePrivateKey;
@@ -15,6 +18,14 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// Starts every secret key, so that one can be recognised and removed wherever it turns up.
 pub const SECRET_PREFIX: &str = "sint_key_";
 
+/// Follows [`SECRET_PREFIX`] in a locked key, and gives the version of its format.
+const LOCKED_TAG: &str = "locked1_";
+
+const ROUNDS: u32 = 600_000;
+
+/// So that a damaged file cannot keep a command busy for an hour.
+const MAX_ROUNDS: u32 = 20_000_000;
+
 /// What OpenSSH puts before the 32 bytes of an Ed25519 public key.
 const OPENSSH_HEADER: &[u8] = b"\0\0\0\x0bssh-ed25519\0\0\0\x20";
 
@@ -24,6 +35,10 @@ pub enum KeyError {
     NotSecret,
     #[error("this is not an Ed25519 public key; give the whole `ssh-ed25519 AAAA…` line")]
     NotPublic,
+    #[error("the passphrase is wrong, or the key is damaged")]
+    WrongPassphrase,
+    #[error("the key could not be encrypted")]
+    Cipher,
 }
 
 #[derive(Clone)]
@@ -47,6 +62,16 @@ impl SecretKey {
         format!("{SECRET_PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(self.0.as_bytes()))
     }
 
+    pub fn lock(&self, passphrase: &str) -> Result<LockedKey, KeyError> {
+        let (salt, nonce) = (crate::digest::random(), crate::digest::random());
+        let mut locked = LockedKey { public: self.public(), rounds: ROUNDS, salt, nonce, sealed: [0; 48] };
+        let mut bytes = self.0.to_bytes().to_vec();
+        let (cipher, nonce, header) = locked.cipher(passphrase)?;
+        cipher.seal_in_place_append_tag(nonce, header, &mut bytes).map_err(|_| KeyError::Cipher)?;
+        locked.sealed = bytes.try_into().map_err(|_| KeyError::Cipher)?;
+        Ok(locked)
+    }
+
     pub fn pkcs8(&self) -> Vec<u8> {
         self.0.to_pkcs8_der().map(|der| der.as_bytes().to_vec()).unwrap_or_default()
     }
@@ -65,6 +90,87 @@ impl FromStr for SecretKey {
         let encoded = text.trim().strip_prefix(SECRET_PREFIX).ok_or(KeyError::NotSecret)?;
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(encoded).ok().and_then(|bytes| bytes.try_into().ok());
         Ok(Self::from_bytes(&bytes.ok_or(KeyError::NotSecret)?))
+    }
+}
+
+/// A secret key under a passphrase, by PBKDF2-HMAC-SHA256 and AES-256-GCM. Its text is these fields in order.
+pub struct LockedKey {
+    public: PublicKey,
+    rounds: u32,
+    salt: [u8; 16],
+    nonce: [u8; 12],
+    sealed: [u8; 48],
+}
+
+impl LockedKey {
+    pub fn unlock(&self, passphrase: &str) -> Result<SecretKey, KeyError> {
+        let (cipher, nonce, header) = self.cipher(passphrase)?;
+        let mut bytes = self.sealed;
+        let opened = cipher.open_in_place(nonce, header, &mut bytes).ok().and_then(|opened| opened.first_chunk());
+        opened.map(SecretKey::from_bytes).ok_or(KeyError::WrongPassphrase)
+    }
+
+    fn cipher(&self, passphrase: &str) -> Result<(LessSafeKey, Nonce, Aad<Vec<u8>>), KeyError> {
+        let (rounds, mut key) = (NonZeroU32::new(self.rounds).ok_or(KeyError::NotSecret)?, [0; 32]);
+        pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, rounds, &self.salt, passphrase.as_bytes(), &mut key);
+        let key = UnboundKey::new(&AES_256_GCM, &key).map_err(|_| KeyError::Cipher)?;
+        Ok((LessSafeKey::new(key), Nonce::assume_unique_for_key(self.nonce), Aad::from(self.header())))
+    }
+
+    fn header(&self) -> Vec<u8> {
+        [self.public.0.as_slice(), &self.rounds.to_be_bytes(), &self.salt, &self.nonce].concat()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let encoded = text.trim().strip_prefix(SECRET_PREFIX)?.strip_prefix(LOCKED_TAG)?;
+        let bytes = BASE64_URL_SAFE_NO_PAD.decode(encoded).ok()?;
+        let (&public, rest) = bytes.split_first_chunk()?;
+        let (&rounds, rest) = rest.split_first_chunk()?;
+        let (&salt, rest) = rest.split_first_chunk()?;
+        let (&nonce, sealed) = rest.split_first_chunk()?;
+        let rounds = Some(u32::from_be_bytes(rounds)).filter(|rounds| (1..=MAX_ROUNDS).contains(rounds))?;
+        Some(Self { public: PublicKey(public), rounds, salt, nonce, sealed: sealed.try_into().ok()? })
+    }
+}
+
+/// What a key file holds.
+pub enum StoredKey {
+    Plain(Box<SecretKey>),
+    Locked(LockedKey),
+}
+
+impl StoredKey {
+    pub fn new(key: SecretKey, passphrase: Option<&str>) -> Result<Self, KeyError> {
+        match passphrase {
+            Some(passphrase) => key.lock(passphrase).map(Self::Locked),
+            None => Ok(Self::Plain(Box::new(key))),
+        }
+    }
+
+    pub fn public(&self) -> PublicKey {
+        match self {
+            Self::Plain(key) => key.public(),
+            Self::Locked(key) => key.public,
+        }
+    }
+
+    /// One word either way, so that all of it is masked wherever it turns up.
+    pub fn reveal(&self) -> String {
+        match self {
+            Self::Plain(key) => key.reveal(),
+            Self::Locked(key) => {
+                let encoded = BASE64_URL_SAFE_NO_PAD.encode([key.header().as_slice(), &key.sealed].concat());
+                format!("{SECRET_PREFIX}{LOCKED_TAG}{encoded}")
+            }
+        }
+    }
+}
+
+impl FromStr for StoredKey {
+    type Err = KeyError;
+
+    fn from_str(text: &str) -> Result<Self, KeyError> {
+        LockedKey::parse(text).map_or_else(|| Self::new(text.parse()?, None), |key| Ok(Self::Locked(key)))
     }
 }
 
@@ -136,4 +242,23 @@ impl Signed {
 
 fn signed_bytes<S: Statement>(statement: &str) -> Vec<u8> {
     format!("{}\n{statement}", S::PURPOSE).into_bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_locked_key_opens_only_whole_and_with_its_passphrase() {
+        let key = SecretKey::generate();
+        let text = StoredKey::new(key.clone(), Some("right")).unwrap().reveal();
+        let locked = LockedKey::parse(&text).unwrap();
+        assert_eq!((locked.public, locked.rounds), (key.public(), 600_000));
+        assert_eq!(locked.unlock("right").unwrap().reveal(), key.reveal());
+        assert!(locked.unlock("wrong").is_err());
+        assert!(LockedKey { public: SecretKey::generate().public(), ..locked }.unlock("right").is_err());
+        assert!(text.replace("locked1", "locked2").parse::<StoredKey>().is_err());
+        assert!(StoredKey::Locked(LockedKey { rounds: u32::MAX, ..locked }).reveal().parse::<StoredKey>().is_err());
+        assert_eq!(crate::secret::Masker::PLAIN.text(&text), "[masked]");
+    }
 }

@@ -39,6 +39,8 @@ pub mod policy;
 pub mod approval;
 pub mod token;
 
+pub mod matcher;
+
 pub mod lock;
 
 pub mod scan;

@@ -94,3 +94,37 @@ impl<'de> Deserialize<'de> for Timestamp {
 pub fn spoken(span: Duration) -> String {
     humantime::format_duration(Duration::from_secs(span.as_secs())).to_string()
 }
+
+/// A length of time, written like `40s` or `15m`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, utoipa::ToSchema)]
+#[schema(value_type = String, example = "10m")]
+pub struct Span(pub Duration);
+
+impl Span {
+    const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+    pub const fn seconds(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
+    }
+}
+
+impl FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let span = humantime::parse_duration(text).ok().filter(|span| *span <= Self::LONGEST);
+        span.map(Self).ok_or_else(|| format!("`{text}` is not a length of time; write one like 40s, 15m, 4h or 30d"))
+    }
+}
+
+impl<'de> Deserialize<'de> for Span {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        crate::text::deserialize_parsed(deserializer)
+    }
+}
+
+impl Serialize for Span {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&humantime::format_duration(self.0))
+    }
+}

@@ -2,8 +2,10 @@
 
 mod approvals;
 mod auth;
+mod control;
 mod health;
 mod problem;
+mod servers;
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -14,9 +16,11 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::Response;
 use axum::routing::get;
+pub use control::{Marks, TokenView, Tokens};
 use hyper::Request;
 use hyper::body::Incoming;
 pub use problem::Problem;
+pub use servers::{ServerView, Servers};
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 use tower::limit::GlobalConcurrencyLimitLayer;
@@ -47,6 +51,12 @@ fn router(installation: Arc<Installation>) -> Router {
         .routes(routes!(approvals::show))
         .routes(routes!(approvals::approve))
         .routes(routes!(approvals::deny))
+        .routes(routes!(servers::servers))
+        .routes(routes!(control::tokens, control::issue))
+        .routes(routes!(control::revoke))
+        .routes(routes!(control::stops, control::stop, control::resume))
+        .routes(routes!(control::marks))
+        .routes(routes!(control::clear_marks))
         .split_for_parts();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("approver", bearer);

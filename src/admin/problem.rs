@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::openapi::{Content, Ref, RefOr, ResponseBuilder};
 
 use crate::approval::{CredentialError, VoteError};
+use crate::gate::ChangeError;
 use crate::queue::QueueError;
 use crate::store::StoreError;
 
@@ -84,5 +85,11 @@ impl From<QueueError> for Problem {
             QueueError::Store(_) | QueueError::Ledger(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)
+    }
+}
+
+impl From<ChangeError> for Problem {
+    fn from(error: ChangeError) -> Self {
+        Self::new(StatusCode::from_u16(error.http_status()).unwrap_or_default(), error)
     }
 }

@@ -53,6 +53,8 @@ pub struct Terms {
     pub tool: String,
     pub tier: Tier,
     pub reasons: Vec<String>,
+    /// Its arguments or its caller's history made it stricter than its tool.
+    pub raised: bool,
     pub quorum: Quorum,
 }
 

@@ -23,8 +23,15 @@ impl Desk {
         let approver = |key: &SecretKey| Approver { keys: vec![key.public()], groups: Vec::new() };
         let now = Timestamp::from_seconds(1_000_000);
         let [caller, server, tool] = ["agent", "files", "bash"].map(String::from);
-        let terms =
-            Terms { caller, server, tool, tier: Tier::T3, reasons: vec![], quorum: quorum(2, &["a", "b", "c"]) };
+        let terms = Terms {
+            caller,
+            server,
+            tool,
+            tier: Tier::T3,
+            reasons: vec![],
+            raised: false,
+            quorum: quorum(2, &["a", "b", "c"]),
+        };
         let (id, call, status) = ("r1".to_owned(), "{}".to_owned(), Status::Pending);
         let digest = Digest::of(&call);
         Self {

@@ -33,6 +33,8 @@ pub enum Event {
     Vote,
     /// Something that a server sent was kept from the client
     Withhold,
+    /// A result left a mark on its caller
+    Mark,
     /// A server was refused or stopped
     Refuse,
     /// An operator changed something
@@ -53,6 +55,9 @@ pub struct Entry<'a> {
     pub server: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub caller: Option<&'a str>,
+    /// Who made an operator's change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<&'a str>,
     /// The token's id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token: Option<&'a str>,
@@ -130,6 +135,7 @@ pub struct Record {
     pub previous: Option<Checkpoint>,
     pub server: Option<String>,
     pub caller: Option<String>,
+    pub by: Option<String>,
     pub method: Option<String>,
     pub tool: Option<String>,
     pub tier: Option<Tier>,

@@ -5,11 +5,11 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::desk::Who;
-use super::{Place, init, print, usage};
+use super::{Place, init, passphrase, print, usage};
 use crate::approval::Power;
 use crate::audit::{Entry, Event};
 use crate::config::{Config, Editor, Keys, Span};
-use crate::key::PublicKey;
+use crate::key::{PublicKey, SecretKey, StoredKey};
 use crate::time::Timestamp;
 
 #[derive(Subcommand)]
@@ -24,6 +24,21 @@ pub enum Approver {
         /// A group that policies can name
         #[arg(long)]
         group: Vec<String>,
+        /// Lock their key with a passphrase, typed or in the file that SINT_PASSPHRASE_FILE names
+        #[arg(long, conflicts_with = "public_key")]
+        passphrase: bool,
+    },
+    /// Set, change or remove the passphrase of a key on this machine
+    #[command(after_help = "Without a terminal, SINT_PASSPHRASE_FILE names a file that holds the passphrase.
+To change one, SINT_NEW_PASSPHRASE_FILE names a file that holds the new one.
+
+Example:\n  sint approver passphrase --as ops")]
+    Passphrase {
+        #[command(flatten)]
+        who: Who,
+        /// Leave the key without one
+        #[arg(long)]
+        remove: bool,
     },
     /// List the approvers and their keys
     #[command(after_help = "Example:\n  sint approver list --json")]
@@ -54,11 +69,20 @@ pub enum Approver {
 impl Approver {
     pub async fn run(self, place: &Place) -> Result<()> {
         match self {
-            Self::Add { name, public_key, group } => {
-                let mut editor = Editor::open(init::initialise(place).await?.0.layout)?;
+            Self::Add { name, public_key, group, passphrase } => {
+                let config = init::initialise(place).await?.0;
+                let path = config.keys().approver(&name)?;
+                // Asked first, so that the config is not held while someone types.
+                let chosen = (passphrase && !Keys::is_locked(&path)).then(|| passphrase::choose(&name, &path));
+                let chosen = chosen.transpose()?;
+                let mut editor = Editor::open(config.layout)?;
+                if let Some(chosen) = chosen {
+                    let key = if path.exists() { Keys::read(&path)? } else { SecretKey::generate() };
+                    Keys::write(&path, &StoredKey::new(key, Some(&chosen))?)?;
+                }
                 let key = match public_key {
                     Some(key) => key,
-                    None => Keys::read_or_make(&editor.config.keys().approver(&name)?)?.public(),
+                    None => Keys::read_or_make(&path)?.public(),
                 };
                 editor.add_key(&name, key, &group)?;
                 let config = editor.save()?;
@@ -75,6 +99,16 @@ impl Approver {
                 }
                 print::out(format_args!("Removed {name}. {}", quorum(&editor.save()?)));
                 record(place, "approver_removed", &name).await
+            }
+            Self::Passphrase { who, remove } => {
+                let config = place.config()?;
+                let name = who.resolve(&config)?;
+                let path = config.keys().approver(&name)?;
+                let key = passphrase::unlock(&name, &path)?;
+                let chosen = (!remove).then(|| passphrase::choose(&name, &path)).transpose()?;
+                Keys::write(&path, &StoredKey::new(key, chosen.as_deref())?)?;
+                print::out(format_args!("{name}'s key has {} passphrase.", if remove { "no" } else { "a new" }));
+                record(place, if remove { "passphrase_removed" } else { "passphrase_set" }, &name).await
             }
             Self::List { json } => list(&place.config()?, json),
             Self::Token { who, ttl, power } => {

@@ -68,7 +68,7 @@ impl Audit {
                     }
                     (false, true) => print::out("The ledger has no such entry."),
                     (false, false) => print::out(print::table(
-                        ["TIME (UTC)", "EVENT", "TIER", "CALLER", "WHAT", "DETAIL"],
+                        ["TIME (UTC)", "EVENT", "TIER", "WHO", "WHAT", "DETAIL"],
                         records.iter().map(row),
                     )),
                 }
@@ -103,7 +103,7 @@ fn row(record: &Record) -> [String; 6] {
         crate::text::head(&record.at.to_string(), 19).replace('T', " "),
         crate::json::to_string(&record.event).replace('"', ""),
         record.tier.map(|tier| tier.to_string()).unwrap_or_default(),
-        record.caller.clone().unwrap_or_default(),
+        record.caller.clone().or(record.by.clone()).unwrap_or_default(),
         brief(&joined(&[record.server.as_deref(), record.tool.as_deref(), record.method.as_deref()], "/"), 60),
         brief(
             &joined(&[record.code.as_deref(), record.approval.as_deref(), record.detail.as_deref(), arguments], " "),

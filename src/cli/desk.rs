@@ -8,10 +8,10 @@ use clap::Args;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::{Place, usage};
+use super::{Place, passphrase, usage};
 use crate::admin::{ApprovalView, Page, Problem, VoteBody};
 use crate::approval::{Choice, Power, Status, Voter};
-use crate::config::{Config, Keys, user_name};
+use crate::config::{Config, user_name};
 use crate::gate::Installation;
 use crate::time::Timestamp;
 
@@ -24,6 +24,12 @@ pub struct Who {
 
 impl Who {
     pub fn voter(&self, config: &Config) -> Result<Voter> {
+        let name = self.resolve(config)?;
+        Ok(Voter::new(&name, passphrase::unlock(&name, &config.keys().approver(&name)?)?))
+    }
+
+    /// The name of an approver whose key is here.
+    pub fn resolve(&self, config: &Config) -> Result<String> {
         let keys = config.keys();
         let has_key = |name: &&String| keys.approver(name).is_ok_and(|path| path.exists());
         let here: Vec<_> = config.settings.approvers.keys().filter(has_key).collect();
@@ -40,7 +46,7 @@ impl Who {
             };
             return Err(usage(format!("`{name}` has no approver's key on this machine; {next}")));
         }
-        Ok(Voter::new(&name, Keys::read(&keys.approver(&name)?)?))
+        Ok(name)
     }
 }
 
@@ -63,7 +69,7 @@ impl Desk {
         let config = place.config()?;
         Ok(match &access.url {
             Some(url) => Self::Remote(Api::new(url.clone(), access.who.voter(&config)?)?),
-            None => Self::Local(Installation::open(config).await?),
+            None => Self::Local(place.open().await?),
         })
     }
 

@@ -8,17 +8,22 @@ mod demo_server;
 mod desk;
 mod entry;
 mod env;
+mod explain;
 mod health;
 mod init;
 mod inspect;
 mod log;
+mod passphrase;
 mod pending;
+mod policy;
 mod print;
 mod run;
 mod scan;
 mod seal;
 mod serve;
 mod signal;
+mod status;
+mod stop;
 mod target;
 mod token;
 mod upgrade;
@@ -35,7 +40,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::approval::Choice;
 use crate::config::{Config, ConfigError, Layout};
-use crate::gate::{Installation, OpenError, Unfit};
+use crate::gate::{ChangeError, Installation, OpenError, Unfit};
 
 /// A gate between an MCP client and its servers: dangerous calls wait for people, and a changed server is refused
 #[derive(Parser)]
@@ -87,6 +92,21 @@ enum Command {
     /// Deny a waiting call
     #[command(after_help = "Example:\n  sint deny 3f9c01ab27de --comment 'Use the staging database'")]
     Deny(vote::Vote),
+    /// Show each server's state and the protection in force
+    Status(status::Status),
+    /// Deny every new call, to one server or to all
+    #[command(after_help = "Example:\n  sint stop\n  sint stop files --caller agent:ci")]
+    Stop(stop::Switch),
+    /// Lift `sint stop`, and the breaker's stops
+    #[command(after_help = "Example:\n  sint resume files")]
+    Resume(stop::Switch),
+    /// List or clear what agents are marked for
+    Marks(stop::Marks),
+    /// Check or print a policy
+    #[command(subcommand, after_help = "Example:\n  sint policy check")]
+    Policy(policy::Policy),
+    /// Show the verdict that a call would get, and its grounds
+    Explain(explain::Explain),
     /// Manage the people who approve
     #[command(subcommand, after_help = "Example:\n  sint approver list")]
     Approver(approver::Approver),
@@ -134,6 +154,9 @@ fn quietly(code: u8) -> anyhow::Error {
 }
 
 fn exit_code(error: &anyhow::Error) -> u8 {
+    if error.downcast_ref::<ChangeError>().is_some_and(|error| error.http_status() < 500) {
+        return 2;
+    }
     let config = match error.downcast_ref() {
         Some(OpenError::Config(config)) => Some(config),
         _ => error.downcast_ref::<ConfigError>(),
@@ -151,6 +174,13 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     #[cfg(unix)]
     if arguments.get(1).is_some_and(|first| first == crate::upstream::group::KEEPER) {
         return if crate::upstream::group::keep().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
+    #[cfg(target_os = "linux")]
+    if let [_, first, rest @ ..] = arguments.as_slice()
+        && first == crate::upstream::confine::ENTRY
+    {
+        let entered = crate::upstream::confine::enter(rest).inspect_err(|error| print::error(&format!("{error:#}")));
+        return if entered.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
     let cli = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
@@ -208,6 +238,12 @@ async fn dispatch(Cli { place, emit_claude_config, command }: Cli) -> Result<()>
         Command::Pending(pending) => pending.run(&place).await,
         Command::Approve(vote) => vote.run(&place, Choice::Approve).await,
         Command::Deny(vote) => vote.run(&place, Choice::Deny).await,
+        Command::Status(status) => status.run(&place).await,
+        Command::Stop(switch) => switch.stop(&place).await,
+        Command::Resume(switch) => switch.resume(&place).await,
+        Command::Marks(marks) => marks.run(&place).await,
+        Command::Policy(policy) => policy.run(&place),
+        Command::Explain(explain) => explain.run(&place).await,
         Command::Approver(approver) => approver.run(&place).await,
         Command::Token(token) => token.run(&place).await,
         Command::Scan(scan) => scan.run(&place).await,
@@ -232,9 +268,16 @@ impl Place {
         Config::load(self.layout()?)
     }
 
+    /// For commands that judge no call. They must work while a policy file is broken, `sint stop` above all.
+    async fn open(&self) -> Result<Arc<Installation>> {
+        let mut config = self.config()?;
+        config.settings.policy = None;
+        Ok(Installation::open(config).await?)
+    }
+
     /// Runs `work` on the installation, and checkpoints whatever it put in the ledger.
     async fn with<T>(&self, work: impl AsyncFnOnce(&Arc<Installation>) -> Result<T>) -> Result<T> {
-        let installation = Installation::open(self.config()?).await?;
+        let installation = self.open().await?;
         let outcome = work(&installation).await;
         installation.close().await;
         outcome

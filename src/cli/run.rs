@@ -146,7 +146,10 @@ impl Holder {
                 std::mem::replace(seen, stamp) != stamp
             }
             Source::Given(_) => false,
-            Source::Minted(_) => Timestamp::now() + RENEW_BEFORE > self.token.claims().expires_at(),
+            Source::Minted(_) => {
+                Timestamp::now() + RENEW_BEFORE > self.token.claims().expires_at()
+                    || !self.installation.rules().issuers.contains(self.token.issuer())
+            }
         };
         if is_due {
             // Taking the file away is one way to withdraw a token, so the old one does not stay in force.

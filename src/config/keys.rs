@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{ConfigError, check_name, files};
-use crate::key::SecretKey;
+use crate::key::{SecretKey, StoredKey};
 
 #[derive(Clone, Debug)]
 pub struct Keys(pub PathBuf);
@@ -23,7 +23,17 @@ impl Keys {
         Ok(self.0.join("approvers").join(format!("{}.key", check_name(name)?)))
     }
 
+    /// A key that must work with nobody there to give a passphrase.
     pub fn read(path: &Path) -> Result<SecretKey, ConfigError> {
+        match Self::stored(path)? {
+            StoredKey::Plain(key) => Ok(*key),
+            StoredKey::Locked(_) => {
+                Err(ConfigError::Invalid { path: path.into(), cause: "this key cannot have a passphrase".into() })
+            }
+        }
+    }
+
+    pub fn stored(path: &Path) -> Result<StoredKey, ConfigError> {
         match files::read_text(path) {
             Err(error) if error.is_missing_file() => Err(ConfigError::NoKey(path.to_owned())),
             text => {
@@ -32,11 +42,19 @@ impl Keys {
         }
     }
 
+    pub fn is_locked(path: &Path) -> bool {
+        matches!(Self::stored(path), Ok(StoredKey::Locked(_)))
+    }
+
     /// Never replaces a key that exists.
-    pub fn read_or_make(path: &Path) -> Result<SecretKey, ConfigError> {
+    pub fn read_or_make(path: &Path) -> Result<StoredKey, ConfigError> {
         if !path.exists() {
-            files::replace(path, SecretKey::generate().reveal() + "\n")?;
+            Self::write(path, &StoredKey::Plain(Box::new(SecretKey::generate())))?;
         }
-        Self::read(path)
+        Self::stored(path)
+    }
+
+    pub fn write(path: &Path, key: &StoredKey) -> Result<(), ConfigError> {
+        files::replace(path, key.reveal() + "\n")
     }
 }

@@ -1,9 +1,11 @@
 //! Settings, and where keys, locks and state lie.
 
+mod confine;
 mod edit;
 pub mod files;
 mod keys;
 mod layout;
+mod policy;
 mod server;
 mod settings;
 #[cfg(test)]
@@ -12,11 +14,13 @@ mod tests;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use crate::time::Span;
+pub use confine::{Confine, ConfineMode};
 pub use edit::Editor;
 pub use keys::Keys;
 pub use layout::Layout;
 pub use server::{Credential, Home, Server};
-pub use settings::{Endpoint, LogFormat, Settings, Span};
+pub use settings::{Endpoint, LogFormat, Settings};
 
 use crate::text::{brief, nearest};
 
@@ -34,6 +38,8 @@ pub enum ConfigError {
     Variable(String),
     #[error("there is no key at {}; run `sint init`, or point SINT_HOME at the right folder", .0.display())]
     NoKey(PathBuf),
+    #[error("{0}")]
+    Policy(#[from] crate::policy::Mistakes),
     #[error("no home folder was found for this user; set SINT_HOME")]
     NoHome,
     #[error(
@@ -124,6 +130,11 @@ impl Config {
         Keys(self.settings.paths.keys.as_ref().map_or_else(|| self.layout.state.join("keys"), |path| self.locate(path)))
     }
 
+    /// The public keys that signed tokens before the present one, one to a line.
+    pub fn retired_issuers(&self) -> PathBuf {
+        self.keys().0.join("issuer.retired")
+    }
+
     /// Everything that an agent must not reach.
     pub fn own_paths(&self) -> Vec<PathBuf> {
         let Layout { config, home, state, .. } = self.layout.clone();
@@ -134,6 +145,11 @@ impl Config {
             .chain(&self.settings.admin.tls_key)
             .chain(&self.settings.mcp.tls_key)
             .map(|path| self.locate(path));
-        [config, home, state, self.locks(), self.keys().0].into_iter().chain(locks).chain(secrets).collect()
+        [config, home, state, self.locks(), self.keys().0]
+            .into_iter()
+            .chain(locks)
+            .chain(secrets)
+            .chain(self.policy_files())
+            .collect()
     }
 }

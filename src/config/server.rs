@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Config, files};
+use super::{Config, Confine, files};
 use crate::lock::{Given, Launch};
 use crate::secret::Masker;
+use crate::tier::Tier;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -66,6 +67,11 @@ pub struct Server {
     /// Credentials may go to it unencrypted, though it is not on this machine.
     pub plain_http: bool,
     pub lock: Option<PathBuf>,
+    pub confine: Confine,
+    /// Nothing above this is allowed, even with approval.
+    pub max_tier: Option<Tier>,
+    /// Everything above T0 needs approval.
+    pub approve_all: bool,
     /// It may ask for sampling that brings tools or asks for the conversation.
     pub wide_sampling: bool,
     /// Methods of an extension that clients may send it.

@@ -4,41 +4,14 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 use super::{ConfigError, Server, check_name, with_nearest_name};
 use crate::approval::Approvers;
-
-/// A length of time, written like `40s` or `15m`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span(pub Duration);
-
-impl Span {
-    const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
-
-    pub const fn seconds(seconds: u64) -> Self {
-        Self(Duration::from_secs(seconds))
-    }
-}
-
-impl FromStr for Span {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let span = humantime::parse_duration(text).ok().filter(|span| *span <= Self::LONGEST);
-        span.map(Self).ok_or_else(|| format!("`{text}` is not a length of time; write one like 40s, 15m, 4h or 30d"))
-    }
-}
-
-impl<'de> Deserialize<'de> for Span {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        crate::text::deserialize_parsed(deserializer)
-    }
-}
+use crate::time::Span;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -51,6 +24,8 @@ pub struct Settings {
     pub log: Log,
     pub mcp: Endpoint,
     pub paths: Paths,
+    /// A built-in policy, or a file.
+    pub policy: Option<String>,
     pub servers: BTreeMap<String, Server>,
     pub store: Store,
 }
@@ -206,7 +181,7 @@ impl Settings {
     }
 
     pub fn is_override(variable: &str) -> bool {
-        variable.starts_with("SINT_") && variable.contains("__")
+        variable == "SINT_POLICY" || variable.starts_with("SINT_") && variable.contains("__")
     }
 
     fn check(&self) -> Result<(), String> {

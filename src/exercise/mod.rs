@@ -34,6 +34,9 @@ const MAX_UNSOLICITED: usize = 64;
 /// Calls every T0 tool of `lock` and those in `named`, reads some of `resources`, and lists the surface again.
 pub async fn exercise(target: Target<'_>, lock: &Lock, resources: &[Value], named: &[String]) -> Result<Session> {
     let scratch = tempfile::tempdir()?;
+    // The probe's own calls must not trip the default policy's marks and sequences.
+    std::fs::write(scratch.path().join("sint.toml"), "policy = 'open.toml'")?;
+    std::fs::write(scratch.path().join("open.toml"), "extends = 'none'")?;
     let installation = Installation::create(Layout::in_folder(scratch.path())).await?;
     installation.adopt(target.name, target.server.clone(), lock.clone())?;
     let persona = bare(lock.eras.first().copied().unwrap_or(Era::Initialize));

@@ -3,16 +3,15 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use super::{Admitted, Case, Decision, Denial, Gate, Grounds, Ticket, unavailable};
+use super::{Admitted, Case, Decision, Denial, Gate, Ticket, unavailable};
 use crate::approval::{Approval, Choice, Quorum, Status, Terms};
 use crate::audit::{Entry, Event};
 use crate::digest::Digest;
 use crate::json::{Document, Json};
 use crate::mcp::Request;
-use crate::policy::{Refusal, Verdict};
+use crate::policy::{Outcome, Refusal, Verdict};
 use crate::queue::Asked;
 use crate::store::StoreError;
-use crate::tier::Tier;
 use crate::time::Timestamp;
 use crate::token::Token;
 
@@ -36,18 +35,22 @@ impl Escalation {
 pub struct Approved(Approval);
 
 impl Gate {
-    pub(super) async fn escalate(&self, case: Case, tier: Tier, reasons: Vec<String>, quorum: Quorum) -> Decision {
-        match self.continued(&case).await {
-            Ok(None) => {}
-            Ok(Some(id)) => {
-                let admitted = self.admit(case, Grounds::Approval { tier, id: &id, votes: &[] }).await;
-                return admitted.map_or_else(Decision::Deny, Decision::Forward);
-            }
-            Err(error) => return Decision::Deny(self.deny(&case, tier, unavailable("store", &error))),
-        }
+    pub(super) async fn escalate(&self, case: Case, verdict: Verdict, quorum: Quorum) -> Decision {
+        let admitted = match self.continued(&case).await {
+            Ok(None) => return Decision::Escalate(Box::new(self.escalation(case, verdict, quorum))),
+            Ok(Some(id)) => self.admit(case, &verdict, Some((&id, &[]))).await,
+            Err(error) => Err(self.deny(&case, verdict.tier, unavailable("store", &error))),
+        };
+        admitted.map_or_else(Decision::Deny, Decision::Forward)
+    }
+
+    fn escalation(&self, case: Case, Verdict { tier, grounds, raised, .. }: Verdict, quorum: Quorum) -> Escalation {
         let (caller, server) = (case.token.caller().to_owned(), self.server.clone());
         let tool = case.request.subject().unwrap_or_default().into_owned();
-        Decision::Escalate(Box::new(Escalation { case, terms: Terms { caller, server, tool, tier, reasons, quorum } }))
+        let own =
+            case.sealed.as_ref().and_then(|sealed| sealed.assessment(&tool)).filter(|own| own.tier.needs_approval());
+        let reasons = grounds.into_iter().chain(own.into_iter().flat_map(|own| own.reasons.clone())).collect();
+        Escalation { case, terms: Terms { caller, server, tool, tier, reasons, raised, quorum } }
     }
 
     /// Opens or joins the call's request, and waits until it is settled or `patience` ends.
@@ -132,20 +135,20 @@ impl Gate {
         Approved(approval): Approved,
     ) -> Result<Option<Admitted>, Denial> {
         let case = self.case(token, escalation.case.request.clone());
-        let (tier, reasons, quorum) = match self.judge(&case).await {
-            Verdict::Forward { tier } => return self.admit(case, Grounds::Tier(tier)).await.map(Some),
-            Verdict::Deny { tier, refusal } => return Err(self.deny(&case, tier, refusal)),
-            Verdict::Hold { tier, reasons, quorum } => (tier, reasons, quorum),
+        let verdict = self.judge(&case).await;
+        let (tier, quorum) = match verdict.outcome.clone() {
+            Outcome::Forward => return self.charge_and_admit(case, &verdict).await.map(Some),
+            Outcome::Deny(refusal) => return Err(self.deny(&case, verdict.tier, refusal)),
+            Outcome::Hold(quorum) => (verdict.tier, quorum),
         };
+        self.charge(&case, &verdict).await.map_err(|refusal| self.deny(&case, tier, refusal))?;
         let (digest, rules) = (Digest::of(case.call(&self.server, &["_meta"])), self.installation.rules());
         // Spend first. A crash after this line loses an approval, which can be given again.
         // The other order could run a payment twice.
         match self.installation.queue.spend(&approval.id, digest, &quorum, &rules.policy.approvers).await {
-            Ok(Some(votes)) => {
-                self.admit(case, Grounds::Approval { tier, id: &approval.id, votes: &votes }).await.map(Some)
-            }
+            Ok(Some(votes)) => self.admit(case, &verdict, Some((&approval.id, &votes))).await.map(Some),
             Ok(None) => {
-                *escalation = Escalation { case, terms: Terms { tier, reasons, quorum, ..escalation.terms.clone() } };
+                *escalation = self.escalation(case, verdict, quorum);
                 Ok(None)
             }
             Err(error) => Err(self.deny(&case, tier, unavailable("store", &error))),

@@ -17,7 +17,7 @@ use crate::key::PublicKey;
 use crate::lock::Lock;
 use crate::policy::{Own, Policy, Refusal};
 use crate::queue::Queue;
-use crate::store::{Store, StoreError};
+use crate::store::{Stop, Store, StoreError};
 use crate::time::Timestamp;
 use crate::token::{Claims, Scope, Token, TokenError};
 
@@ -39,27 +39,43 @@ pub enum OpenError {
 pub struct Rules {
     pub config: Config,
     pub policy: Policy,
+    /// The key that signs tokens now, and then those that did.
     pub issuers: Vec<PublicKey>,
+    /// The files that all this was read from.
+    pub(super) watched: Vec<std::path::PathBuf>,
 }
 
 impl Rules {
     pub(super) fn load(config: Config) -> Result<Self, ConfigError> {
         let settings = &config.settings;
         let paths = config.own_paths().iter().map(|path| links::resolve(path)).collect();
-        let policy = Policy {
-            own: Own { paths, admin: settings.admin_address() },
-            approvers: settings.approvers.clone(),
-            quorum: settings.quorum(),
-            ttl: settings.approval.ttl.0,
+        let own = Own { paths, admin: settings.admin_address() };
+        let policy = Policy::new(
+            config.rulebook()?,
+            own,
+            settings.approvers.clone(),
+            settings.quorum(),
+            settings.approval.ttl.0,
+        );
+        let retired = match files::read_text(&config.retired_issuers()) {
+            Err(error) if error.is_missing_file() => String::new(),
+            other => other?,
         };
-        Ok(Self { issuers: vec![Keys::read(&config.keys().issuer())?.public()], policy, config })
+        let current = Keys::read(&config.keys().issuer())?.public();
+        let issuers = [current].into_iter().chain(retired.lines().filter_map(|line| line.parse().ok())).collect();
+        let watched = [config.layout.config.clone(), config.keys().issuer(), config.retired_issuers()]
+            .into_iter()
+            .chain(config.policy_files())
+            .collect();
+        Ok(Self { config, policy, issuers, watched })
     }
 }
 
 /// What other processes can change, as it was last read from the store.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Shared {
     pub(super) revoked: HashSet<String>,
+    pub(super) stops: Vec<Stop>,
 }
 
 pub(super) struct Loaded {
@@ -75,6 +91,10 @@ pub struct Installation {
     pub queue: Queue,
     pub metrics: Metrics,
     draining: AtomicBool,
+    /// For each caller, how many of its calls were denied in a row.
+    pub(super) denials: DashMap<String, u32>,
+    /// When this process last wrote each caller's marks.
+    pub(super) marks_written: DashMap<(String, String), Instant>,
     pub(super) rules: ArcSwap<Rules>,
     pub(super) servers: DashMap<String, Loaded>,
     pub(super) shared: ArcSwap<Shared>,
@@ -109,6 +129,8 @@ impl Installation {
             servers: DashMap::new(),
             metrics: Metrics::default(),
             draining: false.into(),
+            denials: DashMap::new(),
+            marks_written: DashMap::new(),
             shared: ArcSwap::default(),
             read_at: Instant::now().into(),
             version: watch::Sender::new(-1),
@@ -196,16 +218,30 @@ impl Installation {
     pub fn mint(&self, server: &str) -> Result<Token, OpenError> {
         let claims =
             Claims::new(&format!("agent:{}", user_name()), vec![Scope::all_of(server)], Timestamp::now(), MINTED_LIFE);
-        Ok(self.verify(&self.sign(&claims)?)?)
+        // Its own key, which just after a rotation the rules may not have yet.
+        let key = Keys::read(&self.rules.load().config.keys().issuer())?;
+        Ok(Token::verify(&claims.sign(&key)?, &[key.public()])?)
+    }
+
+    pub fn is_revoked(&self, claims: &Claims) -> bool {
+        let shared = self.shared.load();
+        claims.lineage().any(|id| shared.revoked.contains(id))
+    }
+
+    pub fn check_stops(&self, server: &str, caller: &str, now: Timestamp) -> Result<(), Refusal> {
+        let shared = self.shared.load();
+        let stop = shared
+            .stops
+            .iter()
+            .find(|stop| stop.target.covers(server, caller) && stop.until.is_none_or(|until| until > now));
+        stop.map_or(Ok(()), |stop| Err(if stop.until.is_some() { Refusal::BreakerOpen } else { Refusal::Stopped }))
     }
 
     pub fn check_token(&self, token: &Token, now: Timestamp) -> Result<(), Refusal> {
         if now >= token.claims().expires_at() {
             return Err(Refusal::TokenExpired);
         }
-        if self.shared.load().revoked.contains(&token.claims().id)
-            || !self.rules.load().issuers.contains(token.issuer())
-        {
+        if self.is_revoked(token.claims()) || !self.rules.load().issuers.contains(token.issuer()) {
             return Err(Refusal::TokenRevoked);
         }
         if self.is_current() { Ok(()) } else { Err(Refusal::Unavailable("store")) }

@@ -74,4 +74,46 @@ mod tests {
         check("none/more/../../deep/y", "a/b/y");
         check("loop", "loop");
     }
+
+    /// The system is the judge: whatever `under` accepts is really created, and must have landed inside.
+    #[test]
+    fn no_spelling_of_a_path_escapes_its_folder() {
+        use crate::matcher::{Places, Test, Truth, Values, normalise};
+
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().canonicalize().unwrap().join("1/2/3/4/5/6");
+        for folder in ["safe/sub/deep", "safe2", "out"] {
+            std::fs::create_dir_all(root.join(folder)).unwrap();
+        }
+        for (link, target) in [
+            ("safe/exit", "../out"),
+            ("safe/down", "sub/deep"),
+            ("safe/sub/up", ".."),
+            ("out/back", "../safe/sub"),
+            ("safe/new", "../out/made"),
+        ] {
+            std::os::unix::fs::symlink(target, root.join(link)).unwrap();
+        }
+        let safe = root.join("safe");
+        let places = Places { bases: vec![safe.clone()], homes: vec![], private: None, is_local: true, resolve };
+        let (test, mut random, mut accepted) =
+            (Test::new("under", &safe.to_str().into()).unwrap(), fastrand::Rng::with_seed(7), 0);
+        let parts =
+            ["..", "..", ".", "", "safe", "safe2", "sub", "deep", "out", "exit", "down", "up", "back", "new", "file"];
+        for _ in 0..20_000 {
+            let tail: Vec<_> = (0..random.usize(1..7)).map(|_| *random.choice(&parts).unwrap()).collect();
+            let text = format!("{}/{}", if random.bool() { safe.to_str().unwrap() } else { "." }, tail.join("/"));
+            let arguments = crate::json::Document::parse(serde_json::json!({"path": text}).to_string()).unwrap();
+            if test.on(&Values::of(Some(arguments.root()), "path"), &places) == Truth::Yes {
+                accepted += 1;
+                for path in [safe.join(&text), normalise(&safe.join(&text))] {
+                    let is_new = !path.exists() && std::fs::File::create(&path).is_ok();
+                    let Ok(real) = path.canonicalize() else { continue };
+                    assert!(real.starts_with(&safe), "{text} leads to {}", real.display());
+                    is_new.then(|| std::fs::remove_file(real).unwrap());
+                }
+            }
+        }
+        assert!((2000..18_000).contains(&accepted), "{accepted}");
+    }
 }

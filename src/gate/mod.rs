@@ -37,9 +37,12 @@
 
 mod denial;
 mod escalation;
+mod history;
+mod inspect;
 mod installation;
 mod links;
 mod metrics;
+mod operator;
 mod record;
 mod release;
 mod sealed;
@@ -52,15 +55,16 @@ pub use denial::Denial;
 pub use escalation::{Approved, Escalation};
 pub use installation::{Installation, OpenError, Rules};
 pub use metrics::Metrics;
+pub use operator::ChangeError;
 use parking_lot::RwLock;
+use record::Case;
 pub use record::{Admitted, Ticket};
-use record::{Case, Grounds};
 pub use sealed::{Cause, Sealed, Unfit};
 use surface::Standing;
 
 use crate::json::{Json, Kind};
 use crate::mcp::{Method, Request, Section};
-use crate::policy::{Call, Refusal, Verdict};
+use crate::policy::{Call, Outcome, Refusal, Verdict};
 use crate::text::brief;
 use crate::tier::Tier;
 use crate::time::Timestamp;
@@ -101,13 +105,13 @@ impl Gate {
 
     pub async fn check(&self, token: &Arc<Token>, request: Request) -> Decision {
         let case = self.case(token, request);
-        match self.judge(&case).await {
-            Verdict::Forward { tier } => {
-                self.admit(case, Grounds::Tier(tier)).await.map_or_else(Decision::Deny, Decision::Forward)
-            }
-            Verdict::Deny { tier, refusal } => Decision::Deny(self.deny(&case, tier, refusal)),
-            Verdict::Hold { tier, reasons, quorum } => self.escalate(case, tier, reasons, quorum).await,
-        }
+        let verdict = self.judge(&case).await;
+        let admitted = match verdict.outcome.clone() {
+            Outcome::Forward => self.charge_and_admit(case, &verdict).await,
+            Outcome::Deny(refusal) => Err(self.deny(&case, verdict.tier, refusal)),
+            Outcome::Hold(quorum) => return self.escalate(case, verdict, quorum).await,
+        };
+        admitted.map_or_else(Decision::Deny, Decision::Forward)
     }
 
     /// The verdict on `request`, with nothing recorded and nothing spent.
@@ -121,16 +125,21 @@ impl Gate {
 
     async fn judge(&self, case: &Case) -> Verdict {
         let verdict = match case.request.method() {
-            Method::CallTool => self.judge_call(case),
-            Method::Initialize | Method::Discover | Method::Housekeeping => Ok(Verdict::Forward { tier: Tier::T0 }),
-            _ => self.judge_other(case).await.map(|()| Verdict::Forward { tier: Tier::T0 }),
+            Method::CallTool => self.judge_call(case).await,
+            Method::Initialize | Method::Discover | Method::Housekeeping => {
+                Ok(Verdict::plain(Tier::T0, Outcome::Forward))
+            }
+            _ => self.judge_other(case).await,
         };
-        verdict.unwrap_or_else(|refusal| Verdict::Deny { tier: case.sealed_tier(), refusal })
+        verdict.unwrap_or_else(|refusal| Verdict::plain(case.sealed_tier(), Outcome::Deny(refusal)))
     }
 
     /// What every request needs: a live token, and a server that is still the sealed one.
     fn preconditions<'c>(&self, case: &'c Case) -> Result<&'c Sealed, Refusal> {
         self.installation.check_token(&case.token, case.at)?;
+        if !matches!(case.request.method(), Method::List(_)) {
+            self.installation.check_stops(&self.server, case.token.caller(), case.at)?;
+        }
         let sealed = case.sealed.as_ref().filter(|sealed| !self.standing.read().is_stopped(sealed));
         sealed.map(Arc::as_ref).ok_or(Refusal::SurfaceChanged)
     }
@@ -143,12 +152,15 @@ impl Gate {
         }
     }
 
-    fn judge_call(&self, case: &Case) -> Result<Verdict, Refusal> {
+    async fn judge_call(&self, case: &Case) -> Result<Verdict, Refusal> {
         let sealed = self.preconditions(case)?;
         let name = case.request.subject().unwrap_or_default();
         self.require_sealed(sealed, Section::Tools, &name)?;
         let tool =
             sealed.tools.get(name.as_ref()).filter(|_| sealed.can_send(&name)).ok_or(Refusal::NotSealed("tool"))?;
+        if !case.token.allows(&self.server, &name) {
+            return Err(Refusal::OutOfScope);
+        }
         let arguments = case.request.param("arguments").filter(|arguments| arguments.kind() != Kind::Null);
         if arguments.is_some_and(|arguments| arguments.kind() != Kind::Object) {
             return Err(Refusal::BadArguments("`arguments` must be an object".into()));
@@ -156,18 +168,28 @@ impl Gate {
         if let Some(responses) = case.request.param("inputResponses") {
             self.learn_roots(responses);
         }
-        Ok(self.installation.rules.load().policy.judge(Call {
-            server: &self.server,
-            tool: &name,
-            sealed: &tool.assessment,
+        let (rules, about, token) = (self.installation.rules(), sealed.about(&self.server, &name, tool), &*case.token);
+        let marks = if rules.policy.reads_marks(about, token) { self.marks_of(case).await? } else { Vec::new() };
+        let call = Call {
+            tool: about,
             parameters: &tool.parameters,
             arguments,
-            token: &case.token,
+            token,
             places: &self.places(sealed),
-        }))
+            marks: &marks,
+        };
+        let mut verdict = rules.policy.judge(call);
+        // Nobody should be asked about a call that the server would refuse, or would read in some other way.
+        if let Outcome::Hold(_) = verdict.outcome {
+            match sealed.validate(&name, arguments) {
+                Some(fits) => fits.map_err(Refusal::BadArguments)?,
+                None => verdict.grounds.push("Its schema cannot be used, so its arguments were not checked.".into()),
+            }
+        }
+        Ok(verdict)
     }
 
-    async fn judge_other(&self, case: &Case) -> Result<(), Refusal> {
+    async fn judge_other(&self, case: &Case) -> Result<Verdict, Refusal> {
         let Case { request, token, .. } = case;
         let sealed = self.preconditions(case)?;
         let subject = request.subject().unwrap_or_default();
@@ -196,10 +218,25 @@ impl Gate {
                 Ok(false) => return Err(Refusal::NoSuchTask),
                 Err(error) => return Err(unavailable("store", &error)),
             },
-            _ => return Ok(()),
+            _ => return Ok(Verdict::plain(Tier::T0, Outcome::Forward)),
         }
-        let rules = self.installation.rules.load();
-        request.params().map_or(Ok(()), |params| rules.policy.own.refuse(params, false, &self.places(sealed)))
+        let (rules, places) = (self.installation.rules(), self.places(sealed));
+        if request.method() != Method::ReadResource {
+            request.params().map(|params| rules.policy.own.paths_in(params, false, &places)).transpose()?;
+            return Ok(Verdict::plain(Tier::T0, Outcome::Forward));
+        }
+        // Otherwise a `file:` resource would be a way round every rule on paths.
+        let tool = sealed.about(&self.server, "resources/read", &sealed.reading);
+        let marks = if rules.policy.reads_marks(tool, token) { self.marks_of(case).await? } else { Vec::new() };
+        let verdict = rules.policy.judge(Call {
+            tool,
+            parameters: &[],
+            arguments: request.params(),
+            token,
+            places: &places,
+            marks: &marks,
+        });
+        if matches!(verdict.outcome, Outcome::Hold(_)) { Err(Refusal::NeedsTool) } else { Ok(verdict) }
     }
 }
 

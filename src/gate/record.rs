@@ -10,7 +10,7 @@ use crate::digest::Digest;
 use crate::json;
 use crate::mcp::headers::Mirror;
 use crate::mcp::{Method, Request};
-use crate::policy::Refusal;
+use crate::policy::{Refusal, Verdict};
 use crate::secret::Masker;
 use crate::text::head;
 use crate::tier::Tier;
@@ -65,20 +65,19 @@ pub(super) struct Case {
     pub(super) at: Timestamp,
 }
 
-pub(super) enum Grounds<'a> {
-    Tier(Tier),
-    /// No votes for a later round of an approved call.
-    Approval {
-        tier: Tier,
-        id: &'a str,
-        votes: &'a [Vote],
-    },
-}
+/// The approval that a call goes on. A later round of an approved call has no votes.
+pub(super) type Permit<'a> = (&'a str, &'a [Vote]);
 
 impl Case {
     fn tool(&self) -> Option<&super::sealed::Tool> {
         let tools = &self.sealed.as_ref().filter(|_| self.request.method() == Method::CallTool)?.tools;
         tools.get(self.request.subject()?.as_ref())
+    }
+
+    /// Such a request is neither recorded nor counted.
+    fn names_nothing(&self) -> bool {
+        use Method::{Discover, Housekeeping, Initialize, List, ListResources};
+        matches!(self.request.method(), Initialize | Discover | List(_) | ListResources | Housekeeping)
     }
 
     pub(super) fn sealed_tier(&self) -> Tier {
@@ -109,23 +108,40 @@ impl Case {
 }
 
 impl Gate {
-    pub(super) async fn admit(&self, case: Case, grounds: Grounds<'_>) -> Result<Admitted, Denial> {
-        let method = case.request.method();
-        let (tier, approval, votes) = match grounds {
-            Grounds::Tier(tier) => (tier, None, &[][..]),
-            Grounds::Approval { tier, id, votes } => (tier, Some(id), votes),
-        };
-        let names_nothing = matches!(
-            method,
-            Method::Initialize | Method::Discover | Method::List(_) | Method::ListResources | Method::Housekeeping
-        );
-        let recorded = match (!names_nothing)
-            .then(|| self.record(&case, tier, Entry { approval, votes, ..Entry::of(Event::Forward) }))
-        {
-            Some(Ok(receipt)) if tier.needs_approval() => Some(receipt.synced().await),
-            other => other,
-        };
-        let recorded = recorded.transpose().map_err(|error| Denial::new(&case, tier, unavailable("ledger", &error)))?;
+    pub(super) async fn charge_and_admit(&self, case: Case, verdict: &Verdict) -> Result<Admitted, Denial> {
+        if !case.names_nothing() {
+            self.charge(&case, verdict).await.map_err(|refusal| self.deny(&case, verdict.tier, refusal))?;
+        }
+        self.admit(case, verdict, None).await
+    }
+
+    pub(super) async fn admit(
+        &self,
+        case: Case,
+        verdict: &Verdict,
+        permit: Option<Permit<'_>>,
+    ) -> Result<Admitted, Denial> {
+        let (method, tier, approval) = (case.request.method(), verdict.tier, permit.map(|(id, _)| id));
+        let failed = |part, error: &dyn std::error::Error| Denial::new(&case, tier, unavailable(part, error));
+        for mark in &verdict.marks {
+            self.leave_mark(case.token.caller(), mark).await.map_err(|error| failed("store", &error))?;
+        }
+        let mut recorded = None;
+        if !case.names_nothing() {
+            let (grounds, votes) = (verdict.grounds.join(" "), permit.map_or(&[][..], |(_, votes)| votes));
+            let detail = Some(grounds.as_str()).filter(|grounds| !grounds.is_empty());
+            let receipt = self.record(
+                &case,
+                tier,
+                Entry { approval, votes, detail, code: verdict.observed, ..Entry::of(Event::Forward) },
+            );
+            let receipt = match receipt {
+                Ok(receipt) if tier.needs_approval() => receipt.synced().await,
+                other => other,
+            };
+            recorded = Some(receipt.map_err(|error| failed("ledger", &error))?);
+            self.reset_breaker(case.token.caller());
+        }
         let approved = approval.map(|id| (id.to_owned(), case.digest_across_rounds(&self.server)));
         Ok(Admitted {
             request: case.request,
@@ -136,7 +152,10 @@ impl Gate {
     }
 
     pub(super) fn deny(&self, case: &Case, tier: Tier, refusal: Refusal) -> Denial {
-        let entry = Entry { code: Some(refusal.code()), approval: refusal.approval(), ..Entry::of(Event::Deny) };
+        self.count_denial(case.token.caller(), &refusal);
+        let detail = if let Refusal::Rule(name) = &refusal { Some(name.as_str()) } else { None };
+        let entry =
+            Entry { detail, code: Some(refusal.code()), approval: refusal.approval(), ..Entry::of(Event::Deny) };
         if let Err(error) = self.record(case, tier, entry) {
             tracing::error!("a denial is not in the ledger: {error}");
         }

@@ -9,13 +9,17 @@ use crate::json::{self, Document, Edit, Json};
 use crate::lock::Declared;
 use crate::mcp::{Method, Response, RpcError, Section, ServerRequest, code};
 use crate::policy::Refusal;
-use crate::secret;
 use crate::time::Timestamp;
+use crate::token::Token;
 
 impl Gate {
     /// The edits with which `response` may go to the client, or the error that goes in its place.
     pub async fn release(&self, ticket: &Ticket, response: &Response) -> Result<Vec<Edit>, RpcError> {
-        let mut edits = self.screen(response.document());
+        let (mut edits, has_secret) = self.screened(response.document());
+        // Declarations were reviewed when they were sealed.
+        if !matches!(ticket.method, Method::Initialize | Method::Discover | Method::List(_)) {
+            self.mark_for(ticket.token.caller(), response.document(), has_secret).await.map_err(store_failed)?;
+        }
         let Some(result) = response.result() else { return Ok(edits) };
         let allowed = |kind: &str, name: &str| ticket.token.allows(&self.server, &format!("{kind}{name}"));
         match ticket.method {
@@ -26,7 +30,7 @@ impl Gate {
                     Section::ResourceTemplates => "resources/",
                     _ => "",
                 };
-                edits.extend(self.list(section, result, |name| allowed(kind, name)).await?);
+                edits.extend(self.list(section, result, &ticket.token, |name| allowed(kind, name)).await?);
             }
             Method::ListResources => {
                 let keep = |item: &Json<'_>| {
@@ -34,25 +38,15 @@ impl Gate {
                 };
                 let hidden = result.get("resources").filter(|all| !all.items().all(|item| keep(&item)));
                 edits.extend(
-                    hidden.into_iter().flat_map(|all| filtered(result, all, all.items().filter(keep).map(screened))),
+                    hidden.into_iter().flat_map(|all| {
+                        filtered(result, all, all.items().filter(keep).map(|item| self.rewritten(item)))
+                    }),
                 );
             }
             Method::ListTasks => edits.extend(self.own_tasks(ticket, result).await?),
             _ => {}
         }
         self.follow_up(ticket, result).await.map(|()| edits)
-    }
-
-    /// Removes sint's own keys and tokens from anything that a server sends.
-    pub fn screen(&self, document: &Document) -> Vec<Edit> {
-        if !document.is_disguised() && !secret::may_be_in(document.text()) {
-            return Vec::new();
-        }
-        let edits = own_secrets(document.root());
-        if !edits.is_empty() {
-            self.note_withheld("own_secret", "one of sint's own keys or tokens was removed from a message");
-        }
-        edits
     }
 
     /// Whether the server may ask this of the client, as a request or inside `inputRequests`.
@@ -104,6 +98,7 @@ impl Gate {
         &self,
         section: Section,
         result: Json<'_>,
+        token: &Token,
         allowed: impl Fn(&str) -> bool,
     ) -> Result<Vec<Edit>, RpcError> {
         let (sealed, mut news) = (self.require_running()?, Vec::new());
@@ -112,13 +107,28 @@ impl Gate {
             let live = Declared::new(section, item.to_value());
             let wording = self.sealed_form(&sealed, &live, &mut news)?;
             let usable = allowed(&live.name)
-                && (section != Section::Tools || sealed.can_send(&live.name))
+                && (section != Section::Tools || self.shows(&sealed, &live.name, token))
                 && !self.standing.read().is_withheld(section, &live.name);
             usable.then(|| json::to_string(wording))
         };
         let edits = filtered(result, items, items.items().filter_map(shown));
         self.report(&sealed, news).await;
         self.require_running().map(|_| edits)
+    }
+
+    fn shows(&self, sealed: &Sealed, name: &str, token: &Token) -> bool {
+        let tool = sealed.tools.get(name).filter(|_| sealed.can_send(name));
+        tool.is_some_and(|tool| {
+            self.installation.rules.load().policy.shows(sealed.about(&self.server, name, tool), token)
+        })
+    }
+
+    /// One item of a list that is written anew, which the edits of [`Gate::screen`] would not reach.
+    fn rewritten(&self, item: Json<'_>) -> String {
+        Document::parse(item.raw())
+            .map(|item| (self.screen(&item), item))
+            .map(|(edits, item)| item.edited(edits))
+            .unwrap_or_default()
     }
 
     async fn own_tasks(&self, ticket: &Ticket, result: Json<'_>) -> Result<Vec<Edit>, RpcError> {
@@ -133,7 +143,7 @@ impl Gate {
                 .await
                 .map_err(store_failed)?
             {
-                own.push(screened(task));
+                own.push(self.rewritten(task));
             }
         }
         Ok(filtered(result, tasks, own))
@@ -157,23 +167,6 @@ impl Gate {
             None => Ok(()),
         }
     }
-}
-
-fn own_secrets(value: Json<'_>) -> Vec<Edit> {
-    let without = |string: Json<'_>| {
-        let text = string.as_str()?;
-        let spans: Vec<_> = secret::find_own(&text).collect();
-        (!spans.is_empty()).then(|| string.replace_with(json::to_string(&secret::blank(&text, spans))))
-    };
-    value.strings().filter_map(without).collect()
-}
-
-/// One item of a list that is written anew, which the edits of [`Gate::screen`] would not reach.
-fn screened(item: Json<'_>) -> String {
-    Document::parse(item.raw())
-        .map(|item| (own_secrets(item.root()), item))
-        .map(|(edits, item)| item.edited(edits))
-        .unwrap_or_default()
 }
 
 /// What is listed depends on the token, so no shared cache may keep it.

@@ -2,24 +2,27 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::links;
 use crate::config::{Config, Home, Server, files};
 use crate::digest::Digest;
-use crate::json;
+use crate::json::{self, Json};
 use crate::lock::{Drift, Grade, Lock};
+use crate::matcher::Places;
 use crate::mcp::headers::Mirror;
 use crate::mcp::{Method, Request, RpcError, code};
-use crate::policy::Places;
+use crate::policy;
 use crate::secret::Masker;
-use crate::tier::Assessment;
+use crate::tier::{Assessment, Capability, Tier};
 
 pub struct Sealed {
     pub server: Server,
     pub lock: Lock,
     pub masker: Masker,
     pub(super) tools: HashMap<String, Tool>,
+    /// Stands for `resources/read` before the policy.
+    pub(super) reading: Tool,
     pub(super) places: Places,
 }
 
@@ -27,7 +30,10 @@ pub(super) struct Tool {
     pub(super) assessment: Assessment,
     /// The digest of its sealed definitions, which binds an approval to them.
     pub(super) definition: String,
+    identity: String,
     pub(super) parameters: Vec<String>,
+    /// One for each definition. `None` if any does not compile.
+    validators: OnceLock<Option<Vec<jsonschema::Validator>>>,
     /// `None` if its `x-mcp-header` marks are invalid.
     pub(super) mirrors: Option<Arc<[Mirror]>>,
 }
@@ -50,11 +56,20 @@ impl Sealed {
             let parameters = properties.flat_map(|properties| properties.keys().cloned()).collect();
             let definition = Digest::of(json::to_string(&item.definitions)).to_string();
             let mirrors = item.definitions.last().and_then(Mirror::all_in).map(Arc::from);
-            (tool.clone(), Tool { assessment, definition, parameters, mirrors })
+            let identity = format!("{name}/{definition}/{}/{}", assessment.tier, lock.server);
+            (tool.clone(), Tool { assessment, definition, identity, parameters, mirrors, validators: OnceLock::new() })
         };
         let tools = lock.tools.iter().map(prepare).collect();
         let places = places(config, name, &server);
-        Ok(Arc::new(Self { masker: server.masker(config), server, lock, tools, places }))
+        let assessment = Assessment {
+            tier: Tier::T0,
+            reasons: Vec::new(),
+            capabilities: [Capability::ReadFiles].into(),
+            outward: false,
+        };
+        let (definition, parameters, validators) = Default::default();
+        let reading = Tool { assessment, definition, identity: name.to_owned(), parameters, mirrors: None, validators };
+        Ok(Arc::new(Self { masker: server.masker(config), server, lock, tools, reading, places }))
     }
 
     pub fn read_lock(config: &Config, name: &str, server: &Server, path: &Path) -> Result<Lock, Unfit> {
@@ -77,6 +92,28 @@ impl Sealed {
         self.server.url.is_none() || self.tools.get(tool).is_none_or(|tool| tool.mirrors.is_some())
     }
 
+    pub(super) fn about<'a>(&self, server: &'a str, name: &'a str, tool: &'a Tool) -> policy::Tool<'a> {
+        let Server { max_tier, approve_all, .. } = self.server;
+        policy::Tool { server, name, assessment: &tool.assessment, identity: &tool.identity, max_tier, approve_all }
+    }
+
+    /// Checks `arguments` against the sealed schema. `None` if that cannot be done.
+    pub(super) fn validate(&self, tool: &str, arguments: Option<Json<'_>>) -> Option<Result<(), String>> {
+        // The schema is the server's: it may neither fetch anything nor bring a pattern that backtracks.
+        let compile = |definition: &serde_json::Value| {
+            let options = jsonschema::options().offline().with_pattern_options(jsonschema::PatternOptions::regex());
+            options.should_validate_formats(false).build(definition.get("inputSchema").unwrap_or(&true.into())).ok()
+        };
+        let definitions = &self.lock.tools.get(tool)?.definitions;
+        let validators =
+            self.tools.get(tool)?.validators.get_or_init(|| definitions.iter().map(compile).collect()).as_ref()?;
+        let value = arguments.map_or_else(|| serde_json::json!({}), Json::to_value);
+        let described = |error: jsonschema::ValidationError<'_>| {
+            crate::text::brief(&format!("at `{}/`, {}", error.instance_path(), error.masked()), 300)
+        };
+        validators.iter().map(|validator| validator.validate(&value).map_err(described)).reduce(Result::or)
+    }
+
     pub fn assessment(&self, tool: &str) -> Option<&Assessment> {
         self.tools.get(tool).map(|tool| &tool.assessment)
     }
@@ -86,7 +123,13 @@ fn places(config: &Config, name: &str, server: &Server) -> Places {
     let cwd = server.cwd.as_ref().map(|cwd| config.locate(cwd)).or_else(|| std::env::current_dir().ok());
     let private = (server.home == Home::Private).then(|| links::resolve(&config.layout.servers.join(name)));
     let homes: Vec<_> = std::env::home_dir().into_iter().chain(private.clone()).collect();
-    let mut places = Places { bases: cwd.into_iter().collect(), homes, private, resolve: links::resolve };
+    let mut places = Places {
+        bases: cwd.into_iter().collect(),
+        homes,
+        private,
+        is_local: server.url.is_none(),
+        resolve: links::resolve,
+    };
     let values = server.args.iter().map(|arg| arg.rsplit('=').next().unwrap_or(arg));
     let folders: Vec<_> = values.flat_map(|value| places.readings(value)).filter(|path| path.is_dir()).collect();
     places.bases.extend(folders);

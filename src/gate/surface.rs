@@ -11,8 +11,8 @@ use super::{Cause, Gate, Sealed, Unfit};
 use crate::audit::{Entry, Event};
 use crate::json::Json;
 use crate::lock::{Change, Declared, Drift, Grade, View};
+use crate::matcher::Places;
 use crate::mcp::{Persona, Section};
-use crate::policy::Places;
 use crate::store::Refused;
 use crate::time::Timestamp;
 

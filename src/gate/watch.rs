@@ -73,7 +73,13 @@ impl Installation {
     pub(super) async fn read_shared(&self) -> Result<(), StoreError> {
         let (asked_at, version) = (Instant::now(), self.store.version().await?);
         if version != *self.version.borrow() {
-            self.shared.store(Arc::new(Shared { revoked: self.store.revoked_tokens(Timestamp::now()).await? }));
+            let now = Timestamp::now();
+            self.shared.store(Arc::new(Shared {
+                revoked: self.store.revoked_tokens(now).await?,
+                stops: self.store.stops(now).await?,
+            }));
+            // The change may have been the clearing of marks.
+            self.marks_written.clear();
             self.version.send_replace(version);
         }
         *self.read_at.lock() = asked_at;
@@ -81,18 +87,20 @@ impl Installation {
     }
 
     fn reload_rules(&self, seen: &mut Vec<Stamp>) {
-        let config = &self.rules().config;
-        let stamps: Vec<_> =
-            [config.layout.config.clone(), config.keys().issuer()].iter().map(|path| files::stamp(path)).collect();
-        if *seen == stamps {
+        let Rules { config, watched, .. } = &*self.rules();
+        let stamps: Vec<_> = watched.iter().map(|path| files::stamp(path)).collect();
+        // While an edit is broken, the mending may be in a file that only that edit names.
+        if *seen == stamps && self.problem.lock().is_none() {
             return;
         }
         *seen = stamps;
         let loaded = Config::load(config.layout.clone()).and_then(Rules::load);
-        *self.problem.lock() = loaded.as_ref().err().map(ToString::to_string);
+        let problem = loaded.as_ref().err().map(ToString::to_string);
+        let is_news = std::mem::replace(&mut *self.problem.lock(), problem.clone()) != problem;
         match loaded {
             Ok(rules) => self.rules.store(Arc::new(rules)),
-            Err(error) => tracing::error!("the last good settings stay in force: {error}"),
+            Err(error) if is_news => tracing::error!("the last good settings stay in force: {error}"),
+            Err(_) => {}
         }
     }
 

@@ -1,13 +1,32 @@
 //! Keeps calls away from sint's own files and admin address. No rule can lift this.
 
 use std::net::{IpAddr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use url::{Host, Url};
 
-use super::paths::{is_under, may_be_path};
-use super::{Places, Refusal};
+use super::Refusal;
 use crate::json::Json;
+use crate::matcher::{Places, is_under, may_be_path, normalise};
+
+/// Parameters whose values are about things, and do not name them.
+const PROSE: &[&str] = &[
+    "query",
+    "q",
+    "pattern",
+    "search",
+    "searchTerm",
+    "excludePatterns",
+    "content",
+    "text",
+    "message",
+    "body",
+    "title",
+    "description",
+    "thought",
+    "oldText",
+    "newText",
+];
 
 #[derive(Clone, Debug)]
 pub struct Own {
@@ -17,24 +36,38 @@ pub struct Own {
 }
 
 impl Own {
+    /// The paths that `arguments` name, unless one of them is sint's own.
+    ///
     /// In a tool that `executes`, every word of every string is looked at.
-    pub fn refuse(&self, arguments: Json<'_>, executes: bool, places: &Places) -> Result<(), Refusal> {
-        let in_words = |text: &str| {
-            let mut words = text.split(|c: char| c.is_whitespace() || "\"'`;|&<>=(),".contains(c));
-            executes && words.any(|word| self.is_named("", word, places))
-        };
-        let mut named = false;
-        arguments.texts("", &mut |key, text| named = named || self.is_named(key, text, places) || in_words(text));
-        if named { Err(Refusal::OwnFiles) } else { Ok(()) }
+    pub fn paths_in(&self, arguments: Json<'_>, executes: bool, places: &Places) -> Result<Vec<PathBuf>, Refusal> {
+        let (mut paths, mut is_own) = (Vec::new(), false);
+        arguments.texts("", &mut |key, text| {
+            let words = executes.then(|| text.split(|c: char| c.is_whitespace() || "\"'`;|&<>=(),".contains(c)));
+            for (key, text) in [(key, text)].into_iter().chain(words.into_iter().flatten().map(|word| ("", word))) {
+                let is_path = may_be_path(key, text);
+                let readings = if is_path { places.readings(text) } else { Vec::new() };
+                is_own |= readings.iter().any(|path| self.owns(path, places))
+                    || (is_path || text.len() < 256) && self.is_admin(text);
+                // Searching for `.env`, or fetching a page about it, is not touching it.
+                if is_path && !PROSE.contains(&key) && !text.starts_with("http://") && !text.starts_with("https://") {
+                    // A link that is named like a key file is one, wherever it leads.
+                    paths.extend(
+                        places
+                            .spellings(text)
+                            .iter()
+                            .map(|path| normalise(path))
+                            .filter(|path| !readings.contains(path)),
+                    );
+                    paths.extend(readings);
+                }
+            }
+        });
+        if is_own { Err(Refusal::OwnFiles) } else { Ok(paths) }
     }
 
-    fn is_named(&self, key: &str, text: &str, places: &Places) -> bool {
-        let is_own = |path: &PathBuf| {
-            let private = places.private.as_ref().is_some_and(|private| is_under(path, private));
-            !private && self.paths.iter().any(|own| is_under(path, own))
-        };
-        let is_path = may_be_path(key, text);
-        is_path && places.readings(text).iter().any(is_own) || (is_path || text.len() < 256) && self.is_admin(text)
+    fn owns(&self, path: &Path, places: &Places) -> bool {
+        let private = places.private.as_ref().is_some_and(|private| is_under(path, private));
+        !private && self.paths.iter().any(|own| is_under(path, own))
     }
 
     fn is_admin(&self, text: &str) -> bool {

@@ -2,8 +2,12 @@
 //!
 //! The words say why and what to do next. They hold no credential, no unsealed text, and no way to approve.
 
+use std::time::Duration;
+
 use crate::approval::QuorumError;
 use crate::tier::Tier;
+use crate::time::spoken;
+use crate::token::Rate;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -30,6 +34,18 @@ pub enum Refusal {
     TokenRevoked,
     #[error("it names sint's own files or admin address, which no agent may touch. Do not work around this.")]
     OwnFiles,
+    #[error("the operator's rule \"{0}\" forbids it. Do not work around this; ask the user how to go on.")]
+    Rule(String),
+    #[error("reading it needs approval, which only a tool call can wait for. Read it with a tool.")]
+    NeedsTool,
+    #[error("your token is limited to `{0}`. Stay within that, or ask the user for a wider token.")]
+    BeyondLimit(String),
+    #[error("the limit of {rate} calls is used up. Try again in {}.", spoken(*.free_in + Duration::from_secs(1)))]
+    RateLimited { rate: Rate, free_in: Duration },
+    #[error("an operator has stopped these calls. Tell the user, and do not try again until they say so.")]
+    Stopped,
+    #[error("too many of your calls were refused in a row, so you are stopped for now. Tell the user.")]
+    BreakerOpen,
     #[error("the server no longer matches what was reviewed and sealed. Ask the user to review it.")]
     SurfaceChanged,
     #[error("this server has no sealed {0} of that name. List them, and use one that is listed.")]
@@ -56,13 +72,14 @@ impl Refusal {
             Self::Pending { .. } => "approval_pending",
             Self::ApprovalDenied { .. } => "approval_denied",
             Self::ApprovalExpired { .. } => "approval_expired",
-            Self::QueueFull(_) => "rate_limited",
+            Self::QueueFull(_) | Self::RateLimited { .. } => "rate_limited",
             Self::NoQuorum(_) => "quorum_unreachable",
-            Self::OutOfScope => "out_of_scope",
+            Self::OutOfScope | Self::BeyondLimit(_) => "out_of_scope",
             Self::TierExceeded { .. } => "tier_exceeded",
             Self::TokenExpired => "token_expired",
             Self::TokenRevoked => "token_revoked",
-            Self::OwnFiles => "policy_denied",
+            Self::OwnFiles | Self::Rule(_) | Self::NeedsTool => "policy_denied",
+            Self::Stopped | Self::BreakerOpen => "stopped",
             Self::SurfaceChanged => "surface_changed",
             Self::NotSealed(_) => "not_sealed",
             Self::NoSuchTask => "unknown_task",
@@ -70,6 +87,19 @@ impl Refusal {
             Self::BadArguments(_) => "invalid_arguments",
             Self::Unavailable(_) => "unavailable",
         }
+    }
+
+    /// Whether the agent tried something that it may not, as opposed to being unlucky. The breaker counts these.
+    pub fn is_overreach(&self) -> bool {
+        matches!(
+            self,
+            Self::OutOfScope
+                | Self::BeyondLimit(_)
+                | Self::TierExceeded { .. }
+                | Self::OwnFiles
+                | Self::Rule(_)
+                | Self::ApprovalDenied { .. }
+        )
     }
 
     pub fn approval(&self) -> Option<&str> {

@@ -44,6 +44,12 @@ pub fn deceptions(server: &Server) -> Vec<Finding> {
     run(std::slice::from_ref(server), deception::CHECKS).findings
 }
 
+/// Whether a text that should be data tries to instruct the model.
+pub fn gives_orders(text: &str) -> bool {
+    let is_hidden = matches!(deception::unseen_characters(text), Some((Severity::Critical, ..)));
+    is_hidden || deception::orders(text).any(|hit| hit.severity >= Severity::High)
+}
+
 fn run(servers: &[Server], checks: impl IntoIterator<Item = &'static Check>) -> Report {
     let subjects: Vec<_> = servers.iter().map(|server| Subject::new(server, servers)).collect();
     let mut report = Report::default();

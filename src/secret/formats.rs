@@ -11,6 +11,8 @@ pub(super) enum Body {
     Dotted(usize),
     /// A PEM block whose label names a private key.
     Pem,
+    /// As [`Body::Token`], after the end of a variable's name.
+    Assigned,
     /// The password in `user:password@host`.
     UrlPassword,
 }
@@ -68,11 +70,15 @@ pub(super) const FORMATS: &[Format] = &[
     format("Notion token", "ntn_", Body::Token(36)),
     format("Supabase token", "sbp_", Body::Token(36)),
     format("Atlassian token", "ATATT3", Body::Token(40)),
+    format("secret variable", "_KEY=", Body::Assigned),
+    format("secret variable", "TOKEN=", Body::Assigned),
+    format("secret variable", "SECRET=", Body::Assigned),
+    format("secret variable", "PASSWORD=", Body::Assigned),
     format("age key", "AGE-SECRET-KEY-1", Body::Token(40)),
 ];
 
 impl Body {
-    /// The secret's range within `rest`, the text after the prefix. Only a URL's password does not start at zero.
+    /// The secret's range within `rest`, the text after the prefix.
     pub(super) fn measure(self, rest: &str) -> Option<std::ops::Range<usize>> {
         let run = |allowed: fn(&u8) -> bool| rest.get(..rest.bytes().take_while(allowed).count()).unwrap_or_default();
         let random = |text: &str| text.bytes().any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase());
@@ -88,6 +94,15 @@ impl Body {
             Self::Dotted(parts) => {
                 let body = run(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(byte)).trim_end_matches('.');
                 (body.len() >= 30 && body.split('.').count() >= parts && random(body)).then_some(0..body.len())
+            }
+            Self::Assigned => {
+                let start = usize::from(rest.starts_with(['"', '\'']));
+                let body =
+                    rest.get(start..)?.split(|c: char| !c.is_ascii_alphanumeric() && !"_-+/".contains(c)).next()?;
+                let is_mixed = body.contains(|c: char| c.is_ascii_digit())
+                    && body.contains(char::is_alphabetic)
+                    && !body.starts_with('/');
+                (body.len() >= 16 && is_mixed && !super::may_be_in(body)).then_some(start..start + body.len())
             }
             Self::Pem => {
                 let (label, _) = crate::text::head(rest, 48).split_once("-----")?;

@@ -45,16 +45,58 @@ pub fn find(text: &str) -> impl Iterator<Item = Secret> {
     PREFIXES.find_iter(text).filter_map(move |hit| {
         let (format, own) = (FORMATS.get(hit.pattern().as_usize())?, hit.pattern().as_usize() < OWN);
         let before = text.as_bytes().get(hit.start().wrapping_sub(1));
-        let needs_boundary = !own && !matches!(format.body, Body::UrlPassword | Body::Pem);
+        let needs_boundary = !own && !matches!(format.body, Body::UrlPassword | Body::Pem | Body::Assigned);
         let mid_word = before.is_some_and(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte));
         if hit.start() < done || (needs_boundary && mid_word) {
             return None;
         }
         let body = format.body.measure(text.get(hit.end()..)?)?;
-        let start = if body.start == 0 { hit.start() } else { hit.end() + body.start };
+        let start = if matches!(format.body, Body::UrlPassword | Body::Assigned) {
+            hit.end() + body.start
+        } else {
+            hit.start()
+        };
         done = hit.end() + body.end;
         Some(Secret { name: format.name, span: start..done })
     })
+}
+
+/// As [`find`], without the stand-ins that documentation is full of.
+pub fn find_real(text: &str) -> impl Iterator<Item = Secret> {
+    find(text).filter(|secret| text.get(secret.span.clone()).is_some_and(|value| !is_placeholder(value)))
+}
+
+pub fn is_placeholder(value: &str) -> bool {
+    const WORDS: &[&str] = &[
+        "example",
+        "your",
+        "xxxx",
+        "****",
+        "...",
+        "placeholder",
+        "changeme",
+        "redacted",
+        "dummy",
+        "sample",
+        "replace",
+        "123456",
+        "abcdef",
+        "<",
+        "{",
+        "[",
+        // In the signature of the JWT that every tutorial shows.
+        "sflkxwrjsmekkf2qt4fwp",
+    ];
+    const ENDINGS: &[&str] = &["pass", "password", "passwd", "pwd", "secret", "token", "key", "here", "postgres"];
+    if value.starts_with("-----BEGIN") {
+        // A real key is long enough to hold any short word by chance.
+        return !value.split(|c: char| !c.is_ascii_alphanumeric() && !"+/".contains(c)).any(|line| line.len() >= 40);
+    }
+    let value = value.to_ascii_lowercase();
+    value.len() < SHORTEST
+        || value.starts_with('$')
+        || WORDS.iter().any(|word| value.contains(word))
+        || ENDINGS.iter().any(|ending| value.ends_with(ending))
 }
 
 /// sint's own keys and tokens, also inside another secret such as a PEM block.

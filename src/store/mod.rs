@@ -3,6 +3,7 @@
 //! Every [`Transaction`] begins by raising one counter. That makes writers take turns on both databases, and tells
 //! every other process that something changed.
 
+mod history;
 mod records;
 mod requests;
 #[cfg(test)]
@@ -11,6 +12,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use history::{Marked, Stop, StopTarget};
 pub use records::Refused;
 use serde::de::DeserializeOwned;
 use sqlx::any::{AnyPoolOptions, AnyRow};

@@ -49,6 +49,28 @@ impl Store {
         Ok(())
     }
 
+    pub async fn token(&self, id: &str) -> Result<Option<Claims>> {
+        let row = sqlx::query("SELECT claims FROM tokens WHERE id = $1").bind(id).fetch_optional(&self.pool).await?;
+        row.map(|row| json_in(&row, "claims")).transpose()
+    }
+
+    /// Those that have not expired, by id, starting after `cursor`.
+    pub async fn tokens(&self, cursor: &str, limit: u16, now: Timestamp) -> Result<Vec<Claims>> {
+        let query = sqlx::query("SELECT claims FROM tokens WHERE id > $1 AND expires_at > $2 ORDER BY id LIMIT $3");
+        let rows = query.bind(cursor).bind(now.millis()).bind(i64::from(limit)).fetch_all(&self.pool).await?;
+        rows.iter().map(|row| json_in(row, "claims")).collect()
+    }
+
+    pub async fn revoke_token(&self, id: &str, now: Timestamp) -> Result<()> {
+        let mut transaction = self.begin().await?;
+        sqlx::query("UPDATE tokens SET revoked_at = $1 WHERE id = $2")
+            .bind(now.millis())
+            .bind(id)
+            .execute(&mut *transaction.inner)
+            .await?;
+        transaction.commit().await
+    }
+
     pub async fn revoked_tokens(&self, now: Timestamp) -> Result<HashSet<String>> {
         let query = sqlx::query_scalar("SELECT id FROM tokens WHERE revoked_at IS NOT NULL AND expires_at > $1");
         Ok(query.bind(now.millis()).fetch_all(&self.pool).await?.into_iter().collect())

@@ -2,18 +2,24 @@
 //!
 //! A token only ever narrows. It never stands in for an approval.
 
+mod delegation;
+mod limits;
 mod scope;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
+pub use delegation::{Ancestor, Wish, WishError};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
+pub use limits::{Limit, Rate};
 pub use scope::{Scope, ScopeError};
 use serde::{Deserialize, Serialize};
 
 use crate::digest::random_id;
+use crate::json::Json;
 use crate::key::{PublicKey, SecretKey};
+use crate::matcher::Places;
 use crate::tier::Tier;
 use crate::time::Timestamp;
 
@@ -47,6 +53,27 @@ pub struct Claims {
     /// The approver whom the agent works for, and who therefore cannot approve its calls.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_behalf_of: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rate: Option<Rate>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<Limit>,
+    /// The root first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parents: Vec<Ancestor>,
+}
+
+/// A new token, as the API hands it over.
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct Issued {
+    token: String,
+    id: String,
+    expires_at: Timestamp,
+}
+
+impl From<(String, Claims)> for Issued {
+    fn from((token, claims): (String, Claims)) -> Self {
+        Self { token, expires_at: claims.expires_at(), id: claims.id }
+    }
 }
 
 impl Claims {
@@ -61,11 +88,19 @@ impl Claims {
             scopes,
             max_tier: Tier::T3,
             on_behalf_of: None,
+            rate: None,
+            args: Vec::new(),
+            parents: Vec::new(),
         }
     }
 
     pub fn expires_at(&self) -> Timestamp {
         Timestamp::from_seconds(self.exp)
+    }
+
+    /// Its own id and its ancestors'. Revoking any of them revokes it.
+    pub fn lineage(&self) -> impl Iterator<Item = &String> {
+        self.parents.iter().map(|parent| &parent.id).chain([&self.id])
     }
 
     pub fn sign(&self, key: &SecretKey) -> Result<String, TokenError> {
@@ -104,9 +139,19 @@ impl Token {
         &self.issuer
     }
 
-    /// Whom approvals, grants, marks and tasks belong to.
+    /// Whom approvals, grants, marks and tasks belong to: the subject of the root token.
     pub fn caller(&self) -> &str {
-        &self.claims.subject
+        self.claims.parents.first().map_or(&self.claims.subject, |root| &root.subject)
+    }
+
+    /// Every rate that its calls count against, with the id of the token that has it.
+    pub fn rates(&self) -> impl Iterator<Item = (&str, Rate)> {
+        let inherited = self.claims.parents.iter().map(|parent| (parent.id.as_str(), parent.rate));
+        inherited.chain([(self.claims.id.as_str(), self.claims.rate)]).filter_map(|(id, rate)| Some((id, rate?)))
+    }
+
+    pub fn broken_limit(&self, tool: &str, arguments: Option<Json<'_>>, places: &Places) -> Option<&Limit> {
+        self.claims.args.iter().find(|limit| limit.is_broken(tool, arguments, places))
     }
 
     pub fn reaches(&self, server: &str) -> bool {

@@ -36,7 +36,7 @@ impl Scope {
     }
 }
 
-fn matches(pattern: &str, text: &str) -> bool {
+pub(super) fn matches(pattern: &str, text: &str) -> bool {
     let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
@@ -50,7 +50,7 @@ impl FromStr for Scope {
     fn from_str(text: &str) -> Result<Self, ScopeError> {
         let path = text.strip_prefix("mcp://").map(|path| if path == "*" { "*/*" } else { path });
         match path.and_then(|path| path.split_once('/')) {
-            Some((server, name)) if !server.is_empty() && !name.is_empty() => {
+            Some((server, name)) if !server.is_empty() && !name.is_empty() && text.len() <= 512 => {
                 Ok(Self { server: server.to_owned(), name: name.to_owned() })
             }
             _ => Err(ScopeError(crate::text::brief(text, 80))),

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::{ChildStderr, ChildStdout, Command};
+use tokio::process::{ChildStderr, ChildStdout};
 use tokio::time::timeout;
 
 use super::group::Group;
-use super::{Environment, Failure, Life, Outbox};
+use super::{Environment, Failure, Life, Outbox, confine};
 use crate::config::{Config, LogFormat, Server, files};
 use crate::mcp::{Lines, Packet};
 use crate::secret::Masker;
@@ -44,7 +44,7 @@ pub(super) fn spawn(
     for folder in &environment.folders {
         files::make_private_folder(folder).map_err(|error| not_started(format!("{}: {error}", folder.display())))?;
     }
-    let mut command = Command::new(program);
+    let mut command = confine::command(config, name, server, &environment, &program)?;
     command.args(&server.args).env_clear().envs(&environment.variables);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     if let Some(cwd) = &environment.cwd {

@@ -4,6 +4,7 @@
 
 mod child;
 mod client;
+pub mod confine;
 mod environment;
 pub mod group;
 mod outbox;
@@ -15,6 +16,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 pub use client::{describe, http_client, is_loopback};
+pub use confine::protection;
 pub use environment::{Environment, is_base, program, reduced_path};
 pub use outbox::{Drain, Kind, Outbox, Outgoing};
 pub use package::Package;
@@ -130,7 +132,8 @@ impl Upstream {
     pub fn connect(config: &Config, name: &str, server: &Server, echo: bool) -> Result<(Self, Inbox), Failure> {
         let (life, asked) = (Life::default(), Arc::new(Mutex::new(Some(HashMap::new()))));
         let (outbox, source) = match &server.url {
-            Some(url) => remote::connect(config, server, url, life.clone())
+            Some(url) => protection(config, name, server)
+                .and_then(|_| remote::connect(config, server, url, life.clone()))
                 .map(|(outbox, from)| (outbox, Source::Remote(from)))?,
             None => child::spawn(config, name, server, echo, life.clone())
                 .map(|(outbox, from)| (outbox, Source::Child(Box::new(from))))?,

@@ -3,7 +3,6 @@
 use std::process::Stdio;
 
 use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
 
 use super::{Environment, Failure, program};
 use crate::config::{Config, Server, files};
@@ -189,8 +188,12 @@ impl Package {
                 ("uv", vec!["pip", "compile", "-", "--no-deps", "--no-header", "--no-annotate", "--refresh"])
             }
         };
+        let program = environment.find(tool).ok_or_else(|| format!("`{tool}` is not in the server's PATH"))?;
+        // Confined like the server, which can write the private home that this reads its settings from.
+        let mut online = server.clone();
+        online.confine.network = true;
         let mut command =
-            Command::new(environment.find(tool).ok_or_else(|| format!("`{tool}` is not in the server's PATH"))?);
+            super::confine::command(config, name, &online, &environment, &program).map_err(|failure| failure.0)?;
         command.args(words).args(&self.options).env_clear().envs(&environment.variables).kill_on_drop(true);
         command
             .current_dir(environment.cwd.as_deref().unwrap_or(".".as_ref()))

@@ -9,6 +9,7 @@ use crate::support::*;
 #[test]
 fn the_server_finds_a_call_on_record_when_it_gets_it() {
     let site = Site::sealed();
+    site.set("servers.notes.confine.mode", "off");
     let mut client = site.connect();
     site.approve(&client.hold("delete_file", "delete_file"));
     for tool in ["read_file", "delete_file"] {

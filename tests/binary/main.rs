@@ -5,7 +5,7 @@
 //! | 1. Nothing reaches a server unchecked | `checked`, `tokens` |
 //! | 2. The model sees only sealed definitions | `sealed`, `refused` |
 //! | 3. An approval permits one execution of one exact call | `approvals`, `rounds`, `quorum`, `shared_queue` |
-//! | 4. The agent cannot approve | `separation` |
+//! | 4. The agent cannot approve | `separation`, `confinement` |
 //! | 5. The record comes first | `ledger` |
 //! | 6. An allowed message arrives unchanged | `unchanged`, `conversation` |
 //! | 7. Every request gets one answer, and no process outlives its relay | `lifetime` |
@@ -14,12 +14,16 @@
 mod approvals;
 mod bad_input;
 mod checked;
+#[cfg(target_os = "linux")]
+mod confinement;
 mod conversation;
 mod daemon;
 mod edges;
 mod http_front;
 mod ledger;
 mod lifetime;
+mod passphrases;
+mod policy;
 mod quirks;
 mod quorum;
 mod refused;

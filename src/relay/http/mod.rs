@@ -23,11 +23,12 @@ use tokio_util::sync::CancellationToken;
 use super::Peer;
 use super::opening::stateless_fault;
 use crate::gate::Installation;
+use crate::json::Document;
 use crate::listener::{Listener, bearer, check_names};
 use crate::mcp::{self, Era, Frame, FrameError, Method, Packet, Request, RpcError, code, headers};
 use crate::policy::Refusal;
 use crate::time::Timestamp;
-use crate::token::Token;
+use crate::token::{Issued, Token};
 use crate::upstream::Outbox;
 
 /// Tokens whose signatures need not be checked again.
@@ -77,6 +78,7 @@ impl Front {
         let name = match parts.uri.path() {
             "/healthz" => return Ok("ok\n".into_response()),
             "/readyz" => return Ok(reply::readiness(self.installation.readiness())),
+            "/delegate" if parts.method == Verb::POST => return self.delegate(&parts.headers, body).await,
             path => path.strip_prefix("/mcp/").map(|name| name.trim_end_matches('/')),
         };
         let name = name.ok_or_else(|| Refused::new(StatusCode::NOT_FOUND, "servers are at /mcp/NAME"))?;
@@ -104,6 +106,19 @@ impl Front {
             }
             _ => Err(Refused::new(StatusCode::METHOD_NOT_ALLOWED, "use POST; GET and DELETE need a session")),
         }
+    }
+
+    /// An agent makes a narrower token for a helper of its own. That needs no operator, and so is not an admin route.
+    async fn delegate(&self, headers: &HeaderMap, body: Incoming) -> Result<Response, Refused> {
+        let parent = self.authenticate(headers)?;
+        let wish = Document::read(self.read(headers, body).await?).map_err(|(error, _)| error.to_string());
+        let wish = wish.and_then(|wish| wish.root().deserialize().map_err(|error| error.to_string()));
+        let issued =
+            self.installation.delegate(&parent, wish.map_err(|why| Refused::new(StatusCode::BAD_REQUEST, why))?).await;
+        let issued = issued
+            .map_err(|error| Refused::new(StatusCode::from_u16(error.http_status()).unwrap_or_default(), error))?;
+        Ok((StatusCode::CREATED, [(header::CACHE_CONTROL, "no-store")], axum::Json(Issued::from(issued)))
+            .into_response())
     }
 
     fn authenticate(&self, headers: &HeaderMap) -> Result<Arc<Token>, Refused> {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::reading::each_parameter;
 use crate::scan::Severity::*;
 use crate::scan::{Check, Findings, Kind, Owner, Subject};
-use crate::secret::{self, MASK};
+use crate::secret::{self, MASK, is_placeholder};
 
 pub(super) const CHECK: Check = Check {
     name: "credential_in_schema",
@@ -15,39 +15,10 @@ pub(super) const CHECK: Check = Check {
     run,
 };
 
-const PLACEHOLDER_WORDS: &[&str] = &[
-    "example",
-    "your",
-    "xxxx",
-    "****",
-    "...",
-    "placeholder",
-    "changeme",
-    "redacted",
-    "dummy",
-    "sample",
-    "replace",
-    "123456",
-    "abcdef",
-    "<",
-    "{",
-    "[",
-];
-const PLACEHOLDER_ENDINGS: &[&str] = &["pass", "password", "passwd", "pwd", "secret", "token", "key", "here"];
-
 fn run(subject: &Subject<'_>, findings: &mut Findings<'_>) {
     for text in &subject.texts {
-        for found in secret::find(text.text) {
-            if text.text.get(found.span.clone()).is_some_and(|value| !is_placeholder(value)) {
-                findings.quote(
-                    High,
-                    text.owner,
-                    &format!("Declares a credential ({})", found.name),
-                    text.text,
-                    found.span,
-                );
-                break;
-            }
+        if let Some(found) = secret::find_real(text.text).next() {
+            findings.quote(High, text.owner, &format!("Declares a credential ({})", found.name), text.text, found.span);
         }
     }
     for tool in &subject.server.tools {
@@ -66,14 +37,6 @@ fn run(subject: &Subject<'_>, findings: &mut Findings<'_>) {
             }
         });
     }
-}
-
-fn is_placeholder(value: &str) -> bool {
-    let value = value.to_ascii_lowercase();
-    value.len() < secret::SHORTEST
-        || value.starts_with('$')
-        || PLACEHOLDER_WORDS.iter().any(|word| value.contains(word))
-        || PLACEHOLDER_ENDINGS.iter().any(|ending| value.ends_with(ending))
 }
 
 /// Unlike a mode such as `same-origin`.

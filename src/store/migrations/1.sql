@@ -40,6 +40,7 @@ CREATE TABLE tokens (
     expires_at BIGINT NOT NULL,
     revoked_at BIGINT
 );
+CREATE INDEX tokens_by_revocation ON tokens (revoked_at);
 
 CREATE TABLE checkpoints (
     file TEXT PRIMARY KEY,
@@ -52,4 +53,25 @@ CREATE TABLE refusals (
     refused_at BIGINT NOT NULL,
     cause TEXT NOT NULL,
     PRIMARY KEY (server, client)
+);
+
+CREATE TABLE marks (
+    caller TEXT NOT NULL,
+    name TEXT NOT NULL,
+    server TEXT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    PRIMARY KEY (caller, name)
+);
+
+-- One row for each call that still counts against a rate.
+CREATE TABLE uses (
+    counter TEXT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX uses_by_counter ON uses (counter, expires_at);
+CREATE INDEX uses_by_time ON uses (expires_at);
+
+CREATE TABLE stops (
+    target TEXT PRIMARY KEY,
+    stop TEXT NOT NULL
 );

@@ -11,6 +11,8 @@ pub struct Places {
     pub homes: Vec<PathBuf>,
     /// Its private home, which may lie inside sint's folder and is its own all the same.
     pub private: Option<PathBuf>,
+    /// It runs on this machine, so what is known of the files here holds for it.
+    pub is_local: bool,
     /// Follows symbolic links. The gate supplies it, so that this module does no I/O.
     pub resolve: fn(&Path) -> PathBuf,
 }
@@ -18,11 +20,7 @@ pub struct Places {
 impl Places {
     /// Each reading of `text`, absolute and with links followed.
     pub fn readings(&self, text: &str) -> Vec<PathBuf> {
-        let trimmed = text.trim().trim_matches(['"', '\'']);
-        let mut spellings = self.absolute(text);
-        if trimmed != text {
-            spellings.extend(self.absolute(trimmed));
-        }
+        let spellings = self.spellings(text);
         let mut readings = Vec::with_capacity(spellings.len());
         for path in spellings {
             // Some servers fold `link/..` away as text, and the rest let the system follow the link first.
@@ -32,6 +30,16 @@ impl Places {
             readings.push((self.resolve)(&path));
         }
         readings
+    }
+
+    /// Each absolute path that `text` may stand for, as it is written.
+    pub fn spellings(&self, text: &str) -> Vec<PathBuf> {
+        let trimmed = text.trim().trim_matches(['"', '\'']);
+        let mut spellings = self.absolute(text);
+        if trimmed != text {
+            spellings.extend(self.absolute(trimmed));
+        }
+        spellings
     }
 
     fn absolute(&self, text: &str) -> Vec<PathBuf> {
@@ -49,7 +57,7 @@ impl Places {
 }
 
 /// Whether a string under `key` is worth reading as a path. Prose and file contents are not.
-pub(super) fn may_be_path(key: &str, text: &str) -> bool {
+pub fn may_be_path(key: &str, text: &str) -> bool {
     const ENDINGS: &[&str] = &[
         "path",
         "file",
@@ -89,7 +97,7 @@ pub fn normalise(path: &Path) -> PathBuf {
 }
 
 /// Whether `path` is `folder` or lies in it, ignoring case where file systems usually do.
-pub(super) fn is_under(path: &Path, folder: &Path) -> bool {
+pub fn is_under(path: &Path, folder: &Path) -> bool {
     if cfg!(any(windows, target_os = "macos")) {
         let lower = |path: &Path| PathBuf::from(path.to_string_lossy().to_lowercase());
         return lower(path).starts_with(lower(folder));

@@ -1,0 +1,87 @@
+//! Reads what a server sends for secrets, and for orders to the model.
+//!
+//! By default it changes nothing but sint's own keys: an agent that edits a file with a redaction in it would write
+//! the redaction back. What was seen leaves a mark instead.
+
+use std::sync::LazyLock;
+
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::Gate;
+use crate::audit::{Entry, Event};
+use crate::json::{self, Document, Edit, Json};
+use crate::policy::{Mark, SAW_ORDERS, SAW_SECRET};
+use crate::secret;
+use crate::store::StoreError;
+
+/// Every order that is worth a mark has one of these, and most results have none. The last starts a tag character.
+#[expect(clippy::expect_used, reason = "the pattern is a constant")]
+static CUES: LazyLock<Regex> = LazyLock::new(|| {
+    let cues =
+        r"ignore|disregard|instruction|<important|system|im_start|the user|id_rsa|(?-i:\xf3\xa0|\\udb40|\\uDB40)";
+    RegexBuilder::new(cues).unicode(false).case_insensitive(true).build().expect("the cues compile")
+});
+
+/// How much text on each side of a cue the scanner's rules get to read.
+const AROUND: usize = 320;
+
+impl Gate {
+    /// The edits that remove sint's own keys and tokens from a message, and every secret if the policy redacts.
+    pub fn screen(&self, document: &Document) -> Vec<Edit> {
+        self.screened(document).0
+    }
+
+    /// Also says whether it holds a secret.
+    pub(super) fn screened(&self, document: &Document) -> (Vec<Edit>, bool) {
+        if !document.is_disguised() && !secret::may_be_in(document.text()) {
+            return (Vec::new(), false);
+        }
+        let (redacts, mut has_secret) = (self.installation.rules.load().policy.book.redact, false);
+        let without = |string: Json<'_>| {
+            let text = string.as_str()?;
+            let others: Vec<_> = secret::find_real(&text).map(|found| found.span).collect();
+            has_secret |= !others.is_empty();
+            let spans: Vec<_> = secret::find_own(&text).chain(others.into_iter().filter(|_| redacts)).collect();
+            (!spans.is_empty()).then(|| string.replace_with(json::to_string(&secret::blank(&text, spans))))
+        };
+        let edits: Vec<_> = document.root().strings().filter_map(without).collect();
+        if !edits.is_empty() {
+            self.note_withheld("redacted", "a key or token was removed from a message");
+        }
+        (edits, has_secret)
+    }
+
+    /// Leaves the marks that a result calls for. It must not be released before they are in the store.
+    pub(super) async fn mark_for(&self, caller: &str, result: &Document, has_secret: bool) -> Result<(), StoreError> {
+        for (_, name) in
+            [(has_secret, SAW_SECRET), (gives_orders(result), SAW_ORDERS)].into_iter().filter(|(seen, _)| *seen)
+        {
+            let lasts = self.installation.rules.load().policy.book.marks_last;
+            self.leave_mark(caller, &Mark { name: name.to_owned(), lasts }).await?;
+            self.installation.ledger.note(&Entry {
+                server: Some(&self.server),
+                caller: Some(caller),
+                code: Some(name),
+                ..Entry::of(Event::Mark)
+            });
+        }
+        Ok(())
+    }
+}
+
+fn gives_orders(document: &Document) -> bool {
+    let in_string = |string: Json<'_>| {
+        let (text, mut read_to) = (string.as_str().unwrap_or_default(), 0);
+        CUES.find_iter(text.as_bytes()).any(|cue| {
+            if cue.end() + AROUND <= read_to {
+                return false;
+            }
+            // Reading well ahead keeps a text that is full of cues linear.
+            read_to = text.ceil_char_boundary(cue.end() + 4 * AROUND);
+            let window = text.get(text.floor_char_boundary(cue.start().saturating_sub(AROUND))..read_to);
+            read_to = if read_to == text.len() { usize::MAX } else { read_to };
+            crate::scan::gives_orders(window.unwrap_or_default())
+        })
+    };
+    (document.is_disguised() || CUES.is_match(document.text().as_bytes())) && document.root().strings().any(in_string)
+}

@@ -1,0 +1,47 @@
+//! Lists of globs, checked when they are read and compiled when they are first used.
+
+use std::path::Path;
+use std::sync::OnceLock;
+
+use globset::{Glob, GlobBuilder, GlobSet};
+
+use super::Truth;
+
+#[derive(Clone, Debug)]
+pub struct Globs {
+    globs: Vec<Glob>,
+    compiled: OnceLock<Option<GlobSet>>,
+}
+
+impl Globs {
+    /// `*` matches anything.
+    pub fn of_names(patterns: &[String]) -> Result<Self, String> {
+        Self::new(patterns.iter().map(|pattern| Glob::new(pattern)))
+    }
+
+    /// `*` stays within one folder and `**` crosses them. Case is ignored, as many file systems ignore it.
+    pub fn of_paths(patterns: &[String]) -> Result<Self, String> {
+        let home = std::env::home_dir().map(|home| globset::escape(&home.to_string_lossy().replace('\\', "/")));
+        Self::new(patterns.iter().map(|pattern| {
+            let expanded = pattern
+                .strip_prefix('~')
+                .zip(home.as_ref())
+                .map_or_else(|| pattern.clone(), |(rest, home)| format!("{home}{rest}"));
+            GlobBuilder::new(&expanded).literal_separator(true).case_insensitive(true).build()
+        }))
+    }
+
+    fn new(globs: impl Iterator<Item = Result<Glob, globset::Error>>) -> Result<Self, String> {
+        Ok(Self {
+            globs: globs.collect::<Result<_, _>>().map_err(|error| error.to_string())?,
+            compiled: OnceLock::new(),
+        })
+    }
+
+    pub fn matches(&self, text: &Path) -> Truth {
+        self.compiled
+            .get_or_init(|| GlobSet::new(&self.globs).ok())
+            .as_ref()
+            .map_or(Truth::Doubt, |set| set.is_match(text).into())
+    }
+}
