@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use super::{Admitted, Case, Decision, Denial, Gate, Ticket, unavailable};
+use super::{Admitted, Case, Decision, Denial, Gate, News, Ticket, unavailable};
 use crate::approval::{Approval, Choice, Quorum, Status, Terms};
 use crate::audit::{Entry, Event};
 use crate::digest::Digest;
@@ -115,6 +115,11 @@ impl Gate {
                     approval.id
                 );
                 self.installation.nudge();
+                let _ = self.installation.news.send(News::Held {
+                    id: approval.id.clone(),
+                    terms: terms.clone(),
+                    expires_at: approval.expires_at,
+                });
                 Ok(approval)
             }
         }

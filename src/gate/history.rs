@@ -18,7 +18,7 @@ impl Gate {
     }
 
     pub(super) async fn leave_mark(&self, caller: &str, mark: &Mark) -> Result<(), StoreError> {
-        let (key, written) = ((caller.to_owned(), mark.name.clone()), &self.installation.marks_written);
+        let (key, written) = ((caller.to_owned(), mark.name.clone(), mark.lasts.0), &self.installation.marks_written);
         if written.get(&key).is_some_and(|at| at.elapsed() < FRESH) {
             return Ok(());
         }

@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use dashmap::DashMap;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, broadcast, watch};
 
 use super::{Cause, Metrics, Sealed, Unfit, links};
+use crate::approval::Terms;
 use crate::audit::Ledger;
 use crate::config::files::{self, Stamp};
 use crate::config::{Config, ConfigError, Editor, Keys, Layout, Server, user_name};
@@ -71,6 +72,13 @@ impl Rules {
     }
 }
 
+/// Something that happened in this process and needs a person.
+#[derive(Clone, Debug)]
+pub enum News {
+    Held { id: String, terms: Terms, expires_at: Timestamp },
+    Refused(Unfit),
+}
+
 /// What other processes can change, as it was last read from the store.
 #[derive(Clone, Default)]
 pub(super) struct Shared {
@@ -90,11 +98,12 @@ pub struct Installation {
     pub ledger: Arc<Ledger>,
     pub queue: Queue,
     pub metrics: Metrics,
+    pub news: broadcast::Sender<News>,
     draining: AtomicBool,
     /// For each caller, how many of its calls were denied in a row.
     pub(super) denials: DashMap<String, u32>,
     /// When this process last wrote each caller's marks.
-    pub(super) marks_written: DashMap<(String, String), Instant>,
+    pub(super) marks_written: DashMap<(String, String, Duration), Instant>,
     pub(super) rules: ArcSwap<Rules>,
     pub(super) servers: DashMap<String, Loaded>,
     pub(super) shared: ArcSwap<Shared>,
@@ -128,6 +137,7 @@ impl Installation {
             rules: ArcSwap::from_pointee(Rules::load(config)?),
             servers: DashMap::new(),
             metrics: Metrics::default(),
+            news: broadcast::Sender::new(64),
             draining: false.into(),
             denials: DashMap::new(),
             marks_written: DashMap::new(),

@@ -53,7 +53,7 @@ use std::sync::Arc;
 
 pub use denial::Denial;
 pub use escalation::{Approved, Escalation};
-pub use installation::{Installation, OpenError, Rules};
+pub use installation::{Installation, News, OpenError, Rules};
 pub use metrics::Metrics;
 pub use operator::ChangeError;
 use parking_lot::RwLock;

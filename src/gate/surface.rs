@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Cause, Gate, Sealed, Unfit};
+use super::{Cause, Gate, News, Sealed, Unfit};
 use crate::audit::{Entry, Event};
 use crate::json::Json;
 use crate::lock::{Change, Declared, Drift, Grade, View};
@@ -123,6 +123,7 @@ impl Gate {
 
     /// Tells the ledger and the next `sint seal`, which then asks as `client` too.
     pub async fn note_refusal(&self, unfit: &Unfit, client: Option<Persona>) {
+        let _ = self.installation.news.send(News::Refused(unfit.clone()));
         let (code, cause) = match &unfit.cause {
             Cause::Drift(drift) => {
                 ("surface_changed", drift.changes.iter().map(|change| format!("{change}\n")).collect())

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 pub use globs::Globs;
-pub use paths::{Places, is_under, may_be_path, normalise};
+pub use paths::{Places, is_prose, is_under, may_be_path, normalise};
 use regex::Regex;
 use serde_json::Value;
 use url::Url;
@@ -84,6 +84,9 @@ impl Test {
             "glob" => match strings(given)? {
                 all if all.iter().all(|one| is_rooted(one) || one.starts_with("**/")) => {
                     Globs::of_paths(&all).map(Self::PathGlob)
+                }
+                all if all.iter().any(|one| is_rooted(one) || one.starts_with("**/")) => {
+                    Err("`glob` mixes paths with other text; start each with `/`, `~` or `**/`".into())
                 }
                 all => Globs::of_names(&all).map(Self::Glob),
             },

@@ -39,6 +39,13 @@ impl Places {
         if trimmed != text {
             spellings.extend(self.absolute(trimmed));
         }
+        // To a server that expands nothing, `file:/../x` and `~/../x` are relative paths.
+        if text.contains("..")
+            && Path::new(text).is_relative()
+            && (text.starts_with(['~', '$', '%']) || text.contains(':'))
+        {
+            spellings.extend(self.bases.iter().map(|base| base.join(text)));
+        }
         spellings
     }
 
@@ -103,4 +110,13 @@ pub fn is_under(path: &Path, folder: &Path) -> bool {
         return lower(path).starts_with(lower(folder));
     }
     path.starts_with(folder)
+}
+
+/// Whether the values under `key` are about things, as a query or a text is, and do not name them.
+pub fn is_prose(key: &str) -> bool {
+    const PARTS: &[&str] = &["query", "pattern", "regex", "exclude", "ignore", "search", "term"];
+    const WHOLE: &[&str] =
+        &["q", "content", "text", "message", "body", "title", "description", "thought", "oldtext", "newtext"];
+    let key = crate::text::head(key, 64).to_lowercase();
+    WHOLE.contains(&key.as_str()) || PARTS.iter().any(|part| key.contains(part)) && !may_be_path(&key, "")
 }

@@ -55,5 +55,6 @@ fn a_path_is_normalised_first() {
     on("under", json!("/data"), json!("/data/%2e%2e/etc"), Doubt);
     on("under", json!("/data"), json!("b"), Doubt);
     on("glob", json!("/data/**"), json!("/data/../etc/x"), No);
+    on("glob", json!("/data/**"), json!("/DATA/x"), if cfg!(target_os = "linux") { Doubt } else { Yes });
     on("glob", json!("notes/*"), json!("notes/../x"), Doubt);
 }

@@ -184,9 +184,11 @@ impl Policy {
 /// Sets the tier and what goes with it. The order of the rules does not matter.
 fn apply(tool: Tool<'_>, met: &[(&Rule, Truth)], verdict: &mut Verdict) {
     let sealed = tool.assessment.tier;
-    let tier_of = |(rule, truth): &(&Rule, Truth)| rule.tier.filter(|tier| *truth == Truth::Yes || *tier >= sealed);
+    let certain =
+        met.iter().filter(|(_, truth)| *truth == Truth::Yes).filter_map(|(rule, _)| rule.tier).max().unwrap_or(sealed);
+    let tier_of = |(rule, truth): &(&Rule, Truth)| rule.tier.filter(|tier| *truth == Truth::Yes || *tier >= certain);
     let floor_of = |rule: &Rule| rule.at_least.max(rule.approval.as_ref().map(|_| Tier::T2));
-    verdict.tier = met.iter().filter_map(tier_of).max().unwrap_or(sealed);
+    verdict.tier = met.iter().filter_map(tier_of).fold(certain, Tier::max);
     verdict.tier = met.iter().filter_map(|(rule, _)| floor_of(rule)).fold(verdict.tier, Tier::max);
     for one @ (rule, truth) in met {
         let doubt = if *truth == Truth::Doubt { ", since an argument is not understood" } else { "" };

@@ -7,26 +7,7 @@ use url::{Host, Url};
 
 use super::Refusal;
 use crate::json::Json;
-use crate::matcher::{Places, is_under, may_be_path, normalise};
-
-/// Parameters whose values are about things, and do not name them.
-const PROSE: &[&str] = &[
-    "query",
-    "q",
-    "pattern",
-    "search",
-    "searchTerm",
-    "excludePatterns",
-    "content",
-    "text",
-    "message",
-    "body",
-    "title",
-    "description",
-    "thought",
-    "oldText",
-    "newText",
-];
+use crate::matcher::{Places, is_prose, is_under, may_be_path, normalise};
 
 #[derive(Clone, Debug)]
 pub struct Own {
@@ -42,14 +23,22 @@ impl Own {
     pub fn paths_in(&self, arguments: Json<'_>, executes: bool, places: &Places) -> Result<Vec<PathBuf>, Refusal> {
         let (mut paths, mut is_own) = (Vec::new(), false);
         arguments.texts("", &mut |key, text| {
-            let words = executes.then(|| text.split(|c: char| c.is_whitespace() || "\"'`;|&<>=(),".contains(c)));
-            for (key, text) in [(key, text)].into_iter().chain(words.into_iter().flatten().map(|word| ("", word))) {
+            // A shell joins `.e''nv` into one word, and takes any word for a file.
+            let unquoted = if executes { text.replace(['"', '\''], "") } else { String::new() };
+            let words = [text, &unquoted]
+                .into_iter()
+                .filter(|_| executes)
+                .flat_map(|text| text.split(|c: char| c.is_whitespace() || "\"'`;|&<>=(),".contains(c)));
+            for (key, text) in
+                [(key, text)].into_iter().chain(words.filter(|word| !word.is_empty()).map(|word| ("path", word)))
+            {
                 let is_path = may_be_path(key, text);
                 let readings = if is_path { places.readings(text) } else { Vec::new() };
                 is_own |= readings.iter().any(|path| self.owns(path, places))
                     || (is_path || text.len() < 256) && self.is_admin(text);
                 // Searching for `.env`, or fetching a page about it, is not touching it.
-                if is_path && !PROSE.contains(&key) && !text.starts_with("http://") && !text.starts_with("https://") {
+                let is_page = (text.starts_with("http://") || text.starts_with("https://")) && !text.contains("..");
+                if is_path && !is_prose(key) && !is_page {
                     // A link that is named like a key file is one, wherever it leads.
                     paths.extend(
                         places

@@ -35,6 +35,7 @@ fn every_spelling_of_sints_folder_is_refused() {
         "../home/u/./sint//keys",
         "link",
         "link/../sint.toml",
+        "file:/../../home/u/sint/sint.toml",
         " '/home/u/sint/x' ",
         "file:///home/u/%73int/x",
         "FILE://localhost/home/u/sint",
@@ -119,14 +120,16 @@ fn check(policy: &Policy, tool: &str, arguments: Value, marks: &[&str], expected
 fn the_default_raises_sensitive_files_and_leaves_their_neighbours() {
     let default = policy("");
     let read = |path: &str, expected| check(&default, "read_file", json!({"path": path}), &[], expected);
-    ["~/.ssh/id_ed25519", "/work/.ENV", "a/../.env.local", "/home/u/.aws"].iter().for_each(|path| read(path, "T3 2/3"));
-    ["~/.zshrc", ".git/hooks/pre-commit", "/x/claude_desktop_config.json", ".cursor/mcp.json"]
+    ["~/.ssh/id_ed25519", "/work/.ENV", "a/../.env.local", "http://../.env", "/home/u/.aws"]
+        .iter()
+        .for_each(|path| read(path, "T3 2/3"));
+    ["~/.zshrc", ".git/hooks/pre-commit", ".git/hooks", "/x/claude_desktop_config.json", ".cursor/mcp.json"]
         .iter()
         .for_each(|path| read(path, "T2 1/3"));
     ["README.md", "~/.ssh/id_ed25519.pub", ".env.example", "src/env.rs", "docs/git/hooks.md"]
         .iter()
         .for_each(|path| read(path, "T0 go"));
-    check(&default, "search_files", json!({"path": ".", "pattern": ".env"}), &[], "T1 go");
+    check(&default, "search_files", json!({"path": ".", "pattern": ".env", "excludeGlobs": ["**/.env"]}), &[], "T1 go");
     check(&default, "fetch_url", json!({"url": "https://example.com/.ssh/config"}), &[], "T1 go");
 }
 
@@ -170,7 +173,11 @@ fn a_rule_lowers_only_what_it_fully_understands_and_never_below_a_floor() {
     delete(json!({"path": "/work/shop/.env"}), "T3 2/3");
     check(&lowering, "run_command", json!({"command": "ls -l"}), &[], "T1 go");
     check(&lowering, "run_command", json!({"command": "ls -l"}), &["wrote-file"], "T3 2/3");
-    check(&lowering, "run_command", json!({"command": "ls; rm a"}), &[], "T3 2/3");
+    for line in ["ls; rm a", "ls credentials.json", "ls .e''nv"] {
+        check(&lowering, "run_command", json!({"command": line}), &[], "T3 2/3");
+    }
+    let two = policy("[[rule]]\nname = 'a'\ntier = 'T1'\n[[rule]]\nname = 'b'\nargs.amount.above = 500\ntier = 'T2'");
+    check(&two, "refund", json!({"amount": "900"}), &[], "T2 1/3");
 }
 
 #[test]

@@ -159,7 +159,10 @@ impl Token {
     }
 
     pub fn allows(&self, server: &str, name: &str) -> bool {
-        self.claims.scopes.iter().any(|scope| scope.allows(server, name))
+        // A server may fold `docs/../other` away, so only a scope over every resource covers such a URI.
+        let climbs = name.starts_with("resources/")
+            && ["..", "%2e", "%2E", "%25"].iter().any(|spelling| name.contains(spelling));
+        self.claims.scopes.iter().any(|scope| scope.allows(server, if climbs { "resources/*" } else { name }))
     }
 
     /// The same token, expired.

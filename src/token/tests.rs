@@ -90,3 +90,12 @@ fn no_chain_of_delegations_widens_anything() {
     }
     assert!(granted > 500 && refused > 500, "{granted} granted, {refused} refused");
 }
+
+#[test]
+fn a_resource_scope_is_not_left_by_dot_segments() {
+    let key = SecretKey::generate();
+    let claims = Claims { scopes: vec!["mcp://f/resources/file:///docs/*".parse().unwrap()], ..claims() };
+    let token = Token::verify(&claims.sign(&key).unwrap(), &[key.public()]).unwrap();
+    let allowed = ["a.md", "../a", "%2e%2E/a"].map(|rest| token.allows("f", &format!("resources/file:///docs/{rest}")));
+    assert_eq!(allowed, [true, false, false]);
+}
