@@ -7,13 +7,14 @@ use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use super::auth::{Admin, Body, Params};
+use super::grants::{common_folder, permanent_rule};
 use super::{Problem, Shared};
-use crate::approval::{Approval, Ballot, Choice, Status, Vote};
+use crate::approval::{Approval, Ballot, Choice, Grant, Status, Vote, Voter};
 use crate::digest::Digest;
 use crate::gate::Installation;
 use crate::json::{self, Document};
 use crate::tier::Tier;
-use crate::time::Timestamp;
+use crate::time::{Span, Timestamp};
 
 const PAGE: u16 = 100;
 const LARGEST_PAGE: u16 = 1000;
@@ -40,6 +41,12 @@ pub struct ApprovalView {
     pub needed: usize,
     pub panel: Vec<String>,
     pub votes: Vec<Ballot>,
+    /// Whether approving it may leave a grant.
+    pub grantable: bool,
+    /// The folder that holds all of its paths.
+    pub folder: Option<String>,
+    /// The policy rule that would make such a grant permanent.
+    pub rule: Option<String>,
     pub created_at: Timestamp,
     pub expires_at: Timestamp,
 }
@@ -53,7 +60,15 @@ impl From<Approval> for ApprovalView {
         let raw = |json: &str| RawValue::from_string(json.to_owned()).unwrap_or_default();
         let mut other = String::new();
         part(&["params"]).inspect(|params| params.write_canonical(&["name", "arguments"], &mut other));
+        let (grantable, arguments) = (approval.terms.is_grantable(), part(&["params", "arguments"]));
+        let folder = arguments.filter(|_| grantable).and_then(common_folder);
+        let rule = grantable
+            .then(|| permanent_rule(&approval.terms.server, &approval.terms.tool, arguments, folder.as_deref()))
+            .flatten();
         Self {
+            grantable,
+            folder,
+            rule,
             status: approval.status_at(Timestamp::now()),
             server: text(&["server"]),
             tool: text(&["params", "name"]),
@@ -74,7 +89,35 @@ impl From<Approval> for ApprovalView {
     }
 }
 
+/// Lets the same caller use the same tool for a while without asking.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GrantWish {
+    #[serde(rename = "for")]
+    pub lasts: Span,
+    /// Only for paths in this folder.
+    pub under: Option<String>,
+}
+
 impl ApprovalView {
+    pub fn vote(&self, voter: &Voter, decision: Choice, comment: Option<String>, grant: Option<GrantWish>) -> Vote {
+        let at = Timestamp::now();
+        let grant = grant.map(|GrantWish { lasts, under }| {
+            let [caller, server, tool, definition] =
+                [&self.caller, &self.server, &self.tool, &self.definition].map(Clone::clone);
+            Grant { caller, server, tool, definition, until: at + lasts.0, under }
+        });
+        voter.sign(&Ballot {
+            request: self.id.clone(),
+            digest: self.digest,
+            approver: voter.name.clone(),
+            decision,
+            at,
+            comment,
+            grant,
+        })
+    }
+
     /// Whether what is shown is what the digest stands for, which an approver can check without trusting the daemon.
     pub fn matches_digest(&self) -> bool {
         let others = self.other_parameters.get().trim().strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
@@ -133,6 +176,7 @@ pub(super) struct Listing {
 pub struct VoteBody {
     /// On a denial, the agent gets it.
     pub comment: Option<String>,
+    pub grant: Option<GrantWish>,
     /// A vote signed elsewhere. Without one, the bearer's key signs.
     pub statement: Option<Vote>,
 }
@@ -193,12 +237,15 @@ async fn vote(
     body: VoteBody,
 ) -> Result<Json<ApprovalView>, Problem> {
     let vote = match body.statement {
+        Some(_) if body.comment.is_some() || body.grant.is_some() => {
+            return Err(Problem::bad_request("with a `statement`, the comment and the grant belong inside it"));
+        }
         Some(vote) if vote.claimed().is_some_and(|ballot| ballot.decision == choice) => vote,
         Some(_) => {
             return Err(Problem::bad_request("the signed statement is not the decision that this route records"));
         }
         None => {
-            admin.voter()?.vote(id, installation.queue.get(id).await?.digest, choice, body.comment, Timestamp::now())
+            ApprovalView::from(installation.queue.get(id).await?).vote(admin.voter()?, choice, body.comment, body.grant)
         }
     };
     let approval = installation.queue.vote(id, vote, &installation.rules().policy.approvers).await?;

@@ -9,32 +9,45 @@ use axum::http::{StatusCode, header};
 use serde::de::DeserializeOwned;
 
 use super::Problem;
-use crate::approval::{Bearer, CredentialError, Power, Voter};
+use crate::approval::{Certificate, CredentialError, Power, Voter};
 use crate::gate::Installation;
 use crate::json::Document;
 use crate::time::Timestamp;
 
 /// An approver whose bearer may at least read.
 pub struct Admin {
-    voter: Voter,
-    power: Power,
+    certificate: Certificate,
+    /// A browser has none: it signs for itself.
+    voter: Option<Voter>,
 }
 
 impl Admin {
     pub fn authenticate(parts: &Parts, installation: &Installation, least: Power) -> Result<Self, Problem> {
         let missing = "send `Authorization: Bearer TOKEN`, with a token from `sint approver token`";
         let text = crate::listener::bearer(parts.headers.get(header::AUTHORIZATION));
-        let bearer: Bearer = text.ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, missing))?.parse()?;
-        let (voter, certificate) = bearer.verify(&installation.rules().policy.approvers, Timestamp::now())?;
+        let bearer = text.ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, missing))?;
+        let (certificate, voter) =
+            crate::approval::authenticate(bearer, &installation.rules().policy.approvers, Timestamp::now())?;
         if certificate.power < least {
             return Err(CredentialError::TooWeak.into());
         }
-        Ok(Self { voter, power: certificate.power })
+        Ok(Self { certificate, voter })
     }
 
-    /// The approver, if the bearer may change things in their name.
+    /// The approver's name, if the bearer may change things in it.
+    pub fn acting(&self) -> Result<&str, Problem> {
+        if self.certificate.power == Power::Vote {
+            Ok(&self.certificate.approver)
+        } else {
+            Err(CredentialError::TooWeak.into())
+        }
+    }
+
     pub fn voter(&self) -> Result<&Voter, Problem> {
-        if self.power == Power::Vote { Ok(&self.voter) } else { Err(CredentialError::TooWeak.into()) }
+        self.acting()?;
+        self.voter
+            .as_ref()
+            .ok_or_else(|| Problem::bad_request("this bearer carries no key, so send the vote as a signed `statement`"))
     }
 }
 

@@ -93,7 +93,7 @@ pub(super) async fn issue(
     admin: Admin,
     Body(wish): Body<Wish>,
 ) -> Result<(StatusCode, Json<Issued>), Problem> {
-    Ok((StatusCode::CREATED, Json(installation.issue(wish, &admin.voter()?.name).await?.into())))
+    Ok((StatusCode::CREATED, Json(installation.issue(wish, admin.acting()?).await?.into())))
 }
 
 /// Revoke a token and its descendants
@@ -103,7 +103,7 @@ pub(super) async fn revoke(
     admin: Admin,
     Path(id): Path<String>,
 ) -> Result<StatusCode, Problem> {
-    installation.revoke(&id, &admin.voter()?.name).await?;
+    installation.revoke(&id, admin.acting()?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -129,7 +129,7 @@ pub(super) async fn stop(
     admin: Admin,
     Body(target): Body<StopTarget>,
 ) -> Result<Json<Stops>, Problem> {
-    installation.stop(target, &admin.voter()?.name).await?;
+    installation.stop(target, admin.acting()?).await?;
     current_stops(&installation).await
 }
 
@@ -140,7 +140,7 @@ pub(super) async fn resume(
     admin: Admin,
     Params(target): Params<StopTarget>,
 ) -> Result<Json<Stops>, Problem> {
-    Ok(Json(Stops { stops: installation.resume(&target, &admin.voter()?.name).await? }))
+    Ok(Json(Stops { stops: installation.resume(&target, admin.acting()?).await? }))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -161,6 +161,6 @@ pub(super) async fn clear_marks(
     admin: Admin,
     Path(caller): Path<String>,
 ) -> Result<StatusCode, Problem> {
-    installation.clear_marks(&caller, &admin.voter()?.name).await?;
+    installation.clear_marks(&caller, admin.acting()?).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -81,7 +81,9 @@ impl From<QueueError> for Problem {
                 StatusCode::CONFLICT
             }
             QueueError::Vote(VoteError::NotOnPanel(_) | VoteError::Credential(_)) => StatusCode::FORBIDDEN,
-            QueueError::Vote(VoteError::WrongStatement | VoteError::LongComment) => StatusCode::BAD_REQUEST,
+            QueueError::Vote(VoteError::WrongStatement | VoteError::LongComment | VoteError::NotGrantable) => {
+                StatusCode::BAD_REQUEST
+            }
             QueueError::Store(_) | QueueError::Ledger(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)

@@ -8,13 +8,16 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
-use super::Approvers;
+use super::{Approvers, Grant};
 use crate::digest::Digest;
 use crate::key::{PublicKey, SecretKey, Signed, Statement};
 use crate::text::brief;
 use crate::time::Timestamp;
 
 const BEARER_PREFIX: &str = "sint_adm_";
+const SESSION_PREFIX: &str = "sint_ses_";
+/// Ten minutes, and as much again for a browser whose clock is ahead.
+const LONGEST_SESSION: std::time::Duration = std::time::Duration::from_secs(20 * 60);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CredentialError {
@@ -46,6 +49,8 @@ pub struct Ballot {
     pub at: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub comment: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grant: Option<Grant>,
 }
 
 impl Statement for Ballot {
@@ -139,8 +144,20 @@ impl Voter {
         comment: Option<String>,
         at: Timestamp,
     ) -> Vote {
-        let ballot = Ballot { request: request.to_owned(), digest, approver: self.name.clone(), decision, at, comment };
-        Vote { ballot: self.key.sign(&ballot), certificate: self.certificate.clone() }
+        let ballot = Ballot {
+            request: request.to_owned(),
+            digest,
+            approver: self.name.clone(),
+            decision,
+            at,
+            comment,
+            grant: None,
+        };
+        self.sign(&ballot)
+    }
+
+    pub fn sign(&self, ballot: &Ballot) -> Vote {
+        Vote { ballot: self.key.sign(ballot), certificate: self.certificate.clone() }
     }
 
     pub fn certify(&self, key: PublicKey, power: Power, expires_at: Timestamp) -> Signed {
@@ -186,5 +203,35 @@ impl FromStr for Bearer {
             Some(Self { certificate, key: key.parse().ok()? })
         };
         read().ok_or(CredentialError::Malformed)
+    }
+}
+
+/// What a browser, whose key cannot leave it, signs in place of showing that key.
+#[derive(Serialize, Deserialize)]
+struct Session {
+    expires_at: Timestamp,
+}
+
+impl Statement for Session {
+    const PURPOSE: &'static str = "sint session 1";
+}
+
+/// The certificate behind either kind of bearer, and the means to sign votes if it is the kind that carries them.
+pub fn authenticate(
+    bearer: &str,
+    approvers: &Approvers,
+    now: Timestamp,
+) -> Result<(Certificate, Option<Voter>), CredentialError> {
+    let Some(encoded) = bearer.strip_prefix(SESSION_PREFIX) else {
+        return bearer.parse::<Bearer>()?.verify(approvers, now).map(|(voter, certificate)| (certificate, Some(voter)));
+    };
+    let parts = BASE64_URL_SAFE_NO_PAD.decode(encoded).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    let (certificate, proof): (Signed, Signed) = parts.ok_or(CredentialError::Malformed)?;
+    let certificate = Certificate::open(&certificate, approvers, now)?;
+    let Session { expires_at } = proof.open([&certificate.key]).ok_or(CredentialError::Malformed)?;
+    if now < expires_at && expires_at <= now + LONGEST_SESSION {
+        Ok((certificate, None))
+    } else {
+        Err(CredentialError::Expired)
     }
 }

@@ -3,6 +3,7 @@
 //! A stored status is a convenience. Only [`Approval::proof`], which checks signatures, lets a call go.
 
 mod credential;
+mod grant;
 mod quorum;
 #[cfg(test)]
 mod tests;
@@ -10,7 +11,8 @@ mod tests;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-pub use credential::{Ballot, Bearer, Certificate, Choice, CredentialError, Power, Vote, Voter};
+pub use credential::{Ballot, Bearer, Certificate, Choice, CredentialError, Power, Vote, Voter, authenticate};
+pub use grant::Grant;
 pub use quorum::{Approver, Approvers, Quorum, QuorumError};
 use serde::{Deserialize, Serialize};
 
@@ -83,6 +85,10 @@ pub enum VoteError {
     WrongStatement,
     #[error("the comment is longer than {MAX_COMMENT} bytes; shorten it")]
     LongComment,
+    #[error(
+        "a grant is for a T2 call that needs one approver and that nothing raised, under a full path, for at most 24h; approve without one"
+    )]
+    NotGrantable,
     #[error("the stored call does not match its digest, so the store has been altered; run `sint audit verify`")]
     Altered,
     #[error(transparent)]
@@ -113,6 +119,9 @@ impl Approval {
         }
         if ballot.comment.as_ref().is_some_and(|comment| comment.len() > MAX_COMMENT) {
             return Err(VoteError::LongComment);
+        }
+        if ballot.grant.as_ref().is_some_and(|grant| ballot.decision == Choice::Deny || !grant.fits(self, ballot.at)) {
+            return Err(VoteError::NotGrantable);
         }
         if !self.terms.quorum.seats(&ballot.approver) {
             return Err(VoteError::NotOnPanel(ballot.approver));

@@ -146,6 +146,8 @@ pub struct Record {
     /// The whole line.
     #[serde(skip)]
     pub line: String,
+    #[serde(skip)]
+    pub position: super::Position,
 }
 
 /// How long a file was, and its last hash, at some moment.

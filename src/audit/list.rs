@@ -14,13 +14,34 @@ const BLOCK: u64 = 256 * 1024;
 /// How far entries of one file may be out of order, and a file's modification time behind its last entry.
 const SLACK: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Debug, Default, serde::Deserialize)]
+/// An entry's place in the order of all: its time, its file, and its number there.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position(Timestamp, String, u64);
+
+impl std::fmt::Display for Position {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}_{}_{}", self.0.millis(), self.2, self.1)
+    }
+}
+
+impl std::str::FromStr for Position {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let (at, (seq, file)) =
+            text.split_once('_').and_then(|(at, rest)| Some((at, rest.split_once('_')?))).ok_or(())?;
+        Ok(Self(Timestamp::from_millis(at.parse().map_err(drop)?), file.to_owned(), seq.parse().map_err(drop)?))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub server: Option<String>,
     pub tool: Option<String>,
     pub caller: Option<String>,
     pub event: Option<Event>,
     pub since: Option<Timestamp>,
+    pub before: Option<Position>,
 }
 
 impl Filter {
@@ -46,12 +67,12 @@ impl Filter {
 pub fn latest(folder: &Path, filter: &Filter, limit: usize) -> io::Result<Vec<Record>> {
     let needles = filter.needles();
     let finders: Vec<_> = needles.iter().map(memchr::memmem::Finder::new).collect();
-    let mut kept = BTreeMap::<(Timestamp, usize, u64), Record>::new();
+    let mut kept = BTreeMap::<Position, Record>::new();
     let too_old = |kept: &BTreeMap<_, Record>, at: Timestamp| {
         let oldest = kept.values().next().filter(|_| kept.len() >= limit).map(|record| record.at);
         oldest.max(filter.since).is_some_and(|oldest| at + SLACK < oldest)
     };
-    for (number, name) in file_names(folder)?.iter().enumerate().rev() {
+    for name in file_names(folder)?.iter().rev() {
         let path = folder.join(name);
         if too_old(&kept, path.metadata()?.modified()?.into()) {
             continue;
@@ -63,8 +84,12 @@ pub fn latest(folder: &Path, filter: &Filter, limit: usize) -> io::Result<Vec<Re
             }
             let Ok(record) = serde_json::from_slice::<Record>(line) else { return true };
             let at = record.at;
-            if filter.admits(&record) {
-                kept.insert((at, number, record.seq), Record { line: String::from_utf8_lossy(line).into(), ..record });
+            let position = Position(at, name.clone(), record.seq);
+            if filter.admits(&record) && filter.before.as_ref().is_none_or(|before| position < *before) {
+                kept.insert(
+                    position.clone(),
+                    Record { line: String::from_utf8_lossy(line).into(), position, ..record },
+                );
                 taken += 1;
             }
             if kept.len() > limit {
@@ -74,6 +99,47 @@ pub fn latest(folder: &Path, filter: &Filter, limit: usize) -> io::Result<Vec<Re
         })?;
     }
     Ok(kept.into_values().collect())
+}
+
+/// For a spreadsheet, in which every cell stays text.
+pub fn to_csv(records: &[Record]) -> Vec<u8> {
+    let mut table = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(Vec::new());
+    let _ = table.write_record([
+        "at",
+        "event",
+        "tier",
+        "caller",
+        "by",
+        "server",
+        "method",
+        "tool",
+        "code",
+        "approval",
+        "detail",
+        "arguments",
+    ]);
+    let inert = |cell: Option<String>| {
+        let cell = crate::text::visible(&cell.unwrap_or_default()).into_owned();
+        if cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
+            format!("'{cell}")
+        } else {
+            cell
+        }
+    };
+    for record in records {
+        let own = [record.at.to_string(), json::to_string(&record.event).replace('"', "")]
+            .map(Some)
+            .into_iter()
+            .chain([record.tier.map(|tier| tier.to_string())]);
+        let Record { caller, by, server, method, tool, code, approval, detail, .. } = record;
+        let arguments = record.arguments.as_ref().map(|arguments| arguments.get().to_owned());
+        let _ = table.write_record(
+            own.chain([caller, by, server, method, tool, code, approval, detail].map(Clone::clone))
+                .chain([arguments])
+                .map(inert),
+        );
+    }
+    table.into_inner().unwrap_or_default()
 }
 
 /// Calls `more` with each line, last first, until it returns false.

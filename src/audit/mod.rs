@@ -2,6 +2,7 @@
 //!
 //! The chain exposes an edit. Signed checkpoints in the store expose a file that was cut, deleted or rewritten whole.
 
+mod chart;
 mod echo;
 mod entry;
 mod list;
@@ -16,8 +17,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use chart::{Bucket, Tally};
 pub use entry::{Checkpoint, Entry, Event, FORMAT, Record};
-pub use list::{Filter, latest};
+pub use list::{Filter, Position, latest, to_csv};
 use parking_lot::Mutex;
 pub use verify::{Fault, Summary, verify};
 
@@ -89,6 +91,10 @@ impl Ledger {
         if let Some(echo) = echo {
             echo.finish().await;
         }
+    }
+
+    pub fn public_key(&self) -> crate::key::PublicKey {
+        self.key.public()
     }
 
     /// Whether the last write failed.

@@ -45,6 +45,9 @@ pub struct List {
     /// At most this many
     #[arg(long, short = 'n', default_value = "100")]
     limit: usize,
+    /// Print CSV, for a spreadsheet
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
     /// Print the entries as they are in the ledger
     #[arg(long)]
     json: bool,
@@ -54,11 +57,15 @@ impl Audit {
     pub async fn run(self, place: &Place) -> Result<()> {
         let config = place.config()?;
         match self {
-            Self::List(List { server, tool, caller, event, since, limit, json }) => {
+            Self::List(List { server, tool, caller, event, since, limit, csv, json }) => {
                 let since = since.map(|span| Timestamp::now().minus(span.0));
-                let records =
-                    audit::latest(&config.layout.audit(), &Filter { server, tool, caller, event, since }, limit)?;
+                let records = audit::latest(
+                    &config.layout.audit(),
+                    &Filter { server, tool, caller, event, since, before: None },
+                    limit,
+                )?;
                 match (json, records.is_empty()) {
+                    _ if csv => print::out(String::from_utf8_lossy(&audit::to_csv(&records)).trim_end()),
                     (true, _) => {
                         let lines = records.into_iter().map(|record| RawValue::from_string(record.line));
                         print::json(&std::collections::BTreeMap::from([(

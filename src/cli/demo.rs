@@ -146,7 +146,7 @@ impl Stage {
             }
             let approves = print::confirm(&format!("   Approve as {name}?")).await.unwrap_or(true);
             let choice = if approves { Choice::Approve } else { Choice::Deny };
-            let voted = desk.vote(&voter, &held, choice, None).await?;
+            let voted = desk.vote(&voter, &held, choice, None, None).await?;
             print::out(paint(
                 DIM,
                 format_args!("   {name} votes through the API: the request is {}.", voted.status.as_str()),

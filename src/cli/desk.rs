@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 use super::{Place, passphrase, usage};
-use crate::admin::{ApprovalView, Page, Problem, VoteBody};
+use crate::admin::{ApprovalView, GrantWish, Page, Problem, VoteBody};
 use crate::approval::{Choice, Power, Status, Voter};
 use crate::config::{Config, user_name};
 use crate::gate::Installation;
@@ -114,6 +114,7 @@ impl Desk {
         shown: &ApprovalView,
         choice: Choice,
         comment: Option<String>,
+        grant: Option<GrantWish>,
     ) -> Result<ApprovalView> {
         if choice == Choice::Approve && shown.status == Status::Pending && !shown.matches_digest() {
             return Err(anyhow!(
@@ -121,7 +122,7 @@ impl Desk {
                 shown.id
             ));
         }
-        let vote = voter.vote(&shown.id, shown.digest, choice, comment, Timestamp::now());
+        let vote = shown.vote(voter, choice, comment, grant);
         match self {
             Self::Local(installation) => {
                 Ok(installation.queue.vote(&shown.id, vote, &installation.rules().policy.approvers).await?.into())
@@ -136,7 +137,7 @@ impl Desk {
 }
 
 pub struct Api {
-    client: reqwest::Client,
+    pub client: reqwest::Client,
     base: Url,
     voter: Voter,
 }
@@ -147,7 +148,7 @@ impl Api {
         Ok(Box::new(Self { client, base, voter }))
     }
 
-    fn url(&self, path: &[&str]) -> Url {
+    pub fn url(&self, path: &[&str]) -> Url {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().push("v1").extend(path);
@@ -155,7 +156,7 @@ impl Api {
         url
     }
 
-    async fn send<T: DeserializeOwned>(&self, request: reqwest::RequestBuilder) -> Result<T> {
+    pub async fn send<T: DeserializeOwned>(&self, request: reqwest::RequestBuilder) -> Result<T> {
         let bearer = self.voter.bearer(Power::Read, Timestamp::now() + Duration::from_secs(300));
         let unreachable = |error| anyhow!("cannot reach sint at {}: {}", self.base, crate::upstream::describe(error));
         let response = request.bearer_auth(bearer.reveal()).send().await.map_err(unreachable)?;

@@ -3,12 +3,14 @@
 mod add;
 mod approver;
 mod audit;
+mod console;
 mod demo;
 mod demo_server;
 mod desk;
 mod entry;
 mod env;
 mod explain;
+mod grants;
 mod health;
 mod init;
 mod inspect;
@@ -92,6 +94,10 @@ enum Command {
     /// Deny a waiting call
     #[command(after_help = "Example:\n  sint deny 3f9c01ab27de --comment 'Use the staging database'")]
     Deny(vote::Vote),
+    /// Open the console in a browser, signed in
+    Console(console::Console),
+    /// List or revoke what callers may do without asking again
+    Grants(grants::Grants),
     /// Show each server's state and the protection in force
     Status(status::Status),
     /// Deny every new call, to one server or to all
@@ -238,6 +244,8 @@ async fn dispatch(Cli { place, emit_claude_config, command }: Cli) -> Result<()>
         Command::Pending(pending) => pending.run(&place).await,
         Command::Approve(vote) => vote.run(&place, Choice::Approve).await,
         Command::Deny(vote) => vote.run(&place, Choice::Deny).await,
+        Command::Console(console) => console.run(&place).await,
+        Command::Grants(grants) => grants.run(&place).await,
         Command::Status(status) => status.run(&place).await,
         Command::Stop(switch) => switch.stop(&place).await,
         Command::Resume(switch) => switch.resume(&place).await,

@@ -11,7 +11,7 @@ use super::{print, usage};
 use crate::config::{Config, Credential, Server, check_name};
 use crate::gate::{Cause, Unfit};
 use crate::lock::Lock;
-use crate::mcp::{Persona, Section};
+use crate::mcp::Persona;
 use crate::probe::{Survey, Target};
 use crate::store::Store;
 use crate::upstream::{Package, program, reduced_path};
@@ -176,21 +176,9 @@ impl Named {
         clients: &[Persona],
         varying: &[String],
     ) -> Result<(Lock, Survey), Unfit> {
-        let mut all: Vec<_> = old.map(|old| old.clients.clone()).unwrap_or_default();
-        all.extend(clients.iter().filter(|client| old.is_none_or(|old| !old.clients.contains(client))).cloned());
         let _spinner = print::Spinner::new(format!("Starting `{}` to see what it offers", self.name));
         let target = Target { config, name: &self.name, server: &self.server };
-        let survey = target.survey(old, &all).await.map_err(|failure| self.unfit(Cause::CannotTell(failure.0)))?;
-        let is_varying = |section: Section, name: &str| {
-            let marked = varying
-                .iter()
-                .any(|marked| marked == name || section == Section::Instructions && marked == "instructions");
-            marked || old.and_then(|old| old.item(section, name)).is_some_and(|item| item.varying)
-        };
-        let mut lock =
-            Lock::seal(old.map_or(&self.name, |old| &old.server), self.server.launch(), &survey.views, is_varying);
-        lock.clients.clone_from(&survey.clients);
-        Ok((lock.given(self.server.given(config)), survey))
+        target.seal(old, clients, varying).await.map_err(|failure| self.unfit(Cause::CannotTell(failure.0)))
     }
 
     pub fn unfit(&self, cause: Cause) -> Unfit {

@@ -5,9 +5,10 @@ use clap::Args;
 
 use super::desk::{Access, Desk};
 use super::{Place, print};
-use crate::admin::ApprovalView;
+use crate::admin::{ApprovalView, GrantWish};
 use crate::approval::{Choice, Status};
 use crate::text::{counted, visible};
+use crate::time::Span;
 
 #[derive(Args)]
 pub struct Vote {
@@ -16,6 +17,12 @@ pub struct Vote {
     /// Kept with the vote; on a denial, the agent gets it
     #[arg(long, value_name = "TEXT")]
     comment: Option<String>,
+    /// With `approve`: also let this caller use this T2 tool for so long without asking
+    #[arg(long = "for", value_name = "SPAN")]
+    lasts: Option<Span>,
+    /// Only for paths in this folder
+    #[arg(long, value_name = "FOLDER", requires = "lasts")]
+    under: Option<String>,
     /// Print the request as JSON
     #[arg(long)]
     json: bool,
@@ -27,7 +34,8 @@ impl Vote {
     pub async fn run(self, place: &Place, choice: Choice) -> Result<()> {
         let voter = self.access.who.voter(&place.config()?)?;
         let desk = Desk::open(place, &self.access).await?;
-        let voted = async { desk.vote(&voter, &desk.get(&self.id).await?, choice, self.comment).await }.await;
+        let grant = self.lasts.map(|lasts| GrantWish { lasts, under: self.under });
+        let voted = async { desk.vote(&voter, &desk.get(&self.id).await?, choice, self.comment, grant).await }.await;
         desk.close().await;
         if self.json {
             print::json(&voted?)
@@ -46,6 +54,14 @@ pub fn outcome(approval: &ApprovalView) -> String {
             "Voted for {call}. It needs {}.",
             counted(approval.needed.saturating_sub(approval.votes.len()), "more approval")
         ),
+        _ if let Some(grant) = approval.votes.last().and_then(|vote| vote.grant.as_ref()) => {
+            let under = grant.under.as_ref().map_or(String::new(), |folder| format!(" under {}", visible(folder)));
+            format!(
+                "Approved {call}, and allowed it{under} until {}. `sint grants --revoke {}` ends that.",
+                grant.until,
+                visible(&approval.id)
+            )
+        }
         _ => format!("Approved {call}. It runs once: now if its caller is still waiting, or else when it calls again."),
     }
 }

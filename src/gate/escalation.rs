@@ -4,10 +4,11 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use super::{Admitted, Case, Decision, Denial, Gate, News, Ticket, unavailable};
-use crate::approval::{Approval, Choice, Quorum, Status, Terms};
+use crate::approval::{Approval, Ballot, Choice, Quorum, Status, Terms, Vote};
 use crate::audit::{Entry, Event};
 use crate::digest::Digest;
 use crate::json::{Document, Json};
+use crate::matcher::all_under;
 use crate::mcp::Request;
 use crate::policy::{Outcome, Refusal, Verdict};
 use crate::queue::Asked;
@@ -36,12 +37,60 @@ pub struct Approved(Approval);
 
 impl Gate {
     pub(super) async fn escalate(&self, case: Case, verdict: Verdict, quorum: Quorum) -> Decision {
-        let admitted = match self.continued(&case).await {
-            Ok(None) => return Decision::Escalate(Box::new(self.escalation(case, verdict, quorum))),
-            Ok(Some(id)) => self.admit(case, &verdict, Some((&id, &[]))).await,
-            Err(error) => Err(self.deny(&case, verdict.tier, unavailable("store", &error))),
+        let tier = verdict.tier;
+        match self.continued(&case).await {
+            Ok(None) => {}
+            Ok(Some(id)) => {
+                return self
+                    .admit(case, &verdict, Some((&id, &[])))
+                    .await
+                    .map_or_else(Decision::Deny, Decision::Forward);
+            }
+            Err(error) => return Decision::Deny(self.deny(&case, tier, unavailable("store", &error))),
+        }
+        let escalation = self.escalation(case, verdict.clone(), quorum);
+        let admitted = match self.granted(&escalation, &verdict).await {
+            Ok(None) => return Decision::Escalate(Box::new(escalation)),
+            Ok(Some((id, vote))) => self.admit(escalation.case, &verdict, Some((&id, &[vote]))).await,
+            Err(refusal) => Err(self.deny(&escalation.case, tier, refusal)),
         };
         admitted.map_or_else(Decision::Deny, Decision::Forward)
+    }
+
+    /// The request and the vote of a grant that covers the call, which is then counted against its rates.
+    async fn granted(
+        &self,
+        Escalation { case, terms }: &Escalation,
+        verdict: &Verdict,
+    ) -> Result<Option<(String, Vote)>, Refusal> {
+        let Some((sealed, tool)) = case.sealed.as_ref().zip(case.tool()).filter(|_| terms.is_grantable()) else {
+            return Ok(None);
+        };
+        let votes = self.installation.store.grants(case.at).await.map_err(|error| unavailable("store", &error))?;
+        let covers = |ballot: &Ballot| {
+            let grant = ballot.grant.as_ref().filter(|grant| grant.is_for(terms, &tool.definition, case.at));
+            let is_inside = |folder: &String| {
+                case.request.param("arguments").is_some_and(|all| all_under(all, folder, &self.places(sealed)))
+            };
+            ballot.decision == Choice::Approve
+                && terms.quorum.seats(&ballot.approver)
+                && grant.is_some_and(|grant| grant.under.as_ref().is_none_or(is_inside))
+        };
+        let rules = self.installation.rules();
+        let mut claimed = votes.into_iter().filter(|vote| vote.claimed().is_some_and(|ballot| covers(&ballot)));
+        let Some(found) = claimed.find_map(|vote| Some((vote.verify(&rules.policy.approvers).ok()?.request, vote)))
+        else {
+            return Ok(None);
+        };
+        self.charge(case, verdict).await?;
+        // Otherwise the approval that left the grant would still be there to run its call once more.
+        let digest = Digest::of(case.call(&self.server, &["_meta"]));
+        let own = self.installation.store.request(&found.0).await.map_err(|error| unavailable("store", &error))?;
+        if own.is_some_and(|own| own.digest == digest && own.status == Status::Approved) {
+            let spent = self.installation.queue.spend(&found.0, digest, &terms.quorum, &rules.policy.approvers).await;
+            spent.map_err(|error| unavailable("store", &error))?;
+        }
+        Ok(Some(found))
     }
 
     fn escalation(&self, case: Case, Verdict { tier, grounds, raised, .. }: Verdict, quorum: Quorum) -> Escalation {

@@ -125,6 +125,15 @@ impl Installation {
         Ok(kept)
     }
 
+    pub async fn revoke_grant(&self, id: &str, by: &str) -> Result<()> {
+        let mut transaction = self.store.begin().await?;
+        if !transaction.delete_grant(id).await? {
+            return Err(ChangeError::Unknown("grant", crate::text::brief(id, 40)));
+        }
+        self.record_change(by, "grant_revoked", id)?;
+        Ok(transaction.commit().await?)
+    }
+
     pub async fn clear_marks(&self, caller: &str, by: &str) -> Result<()> {
         self.record_change(by, "marks_cleared", caller)?;
         self.store.clear_marks(caller).await?;

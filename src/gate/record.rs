@@ -69,7 +69,7 @@ pub(super) struct Case {
 pub(super) type Permit<'a> = (&'a str, &'a [Vote]);
 
 impl Case {
-    fn tool(&self) -> Option<&super::sealed::Tool> {
+    pub(super) fn tool(&self) -> Option<&super::sealed::Tool> {
         let tools = &self.sealed.as_ref().filter(|_| self.request.method() == Method::CallTool)?.tools;
         tools.get(self.request.subject()?.as_ref())
     }

@@ -21,7 +21,7 @@ use regex::Regex;
 use serde_json::Value;
 use url::Url;
 
-use crate::json::{Json, Kind};
+use crate::json::{Document, Json, Kind};
 use crate::mcp::folds_to;
 
 /// Ordered so that the least of several is their conjunction.
@@ -157,6 +157,25 @@ impl Test {
             Self::Commands(commands) => Some(shell::only_runs(text?, commands).into()),
         }
     }
+}
+
+/// Every string in `arguments` that may name a file, with the nearest key above it.
+pub fn named_paths(arguments: Json<'_>) -> Vec<(String, String)> {
+    let mut paths = Vec::new();
+    arguments.texts("", &mut |key, text| {
+        if (may_be_path(key, text) || matches!(key, "from" | "to")) && !is_prose(key) {
+            paths.push((key.to_owned(), text.to_owned()));
+        }
+    });
+    paths
+}
+
+/// Whether `arguments` name files, and all of them surely in `folder`.
+pub fn all_under(arguments: Json<'_>, folder: &str, places: &Places) -> bool {
+    let paths: Vec<_> = named_paths(arguments).into_iter().map(|(_, path)| path).collect();
+    let list = Document::parse(serde_json::json!({"paths": paths}).to_string());
+    let test = Test::Under(vec![folder.to_owned()], OnceLock::new());
+    list.is_ok_and(|list| test.on(&Values::of(Some(list.root()), "paths"), places) == Truth::Yes)
 }
 
 /// One string, or a list of them.

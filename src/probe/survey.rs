@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Probe;
 use crate::config::{Config, Server};
 use crate::lock::{Lock, View};
-use crate::mcp::{self, Era, Frame, Persona, Request, RpcError, code};
+use crate::mcp::{self, Era, Frame, Persona, Request, RpcError, Section, code};
 use crate::upstream::{Event, Failure, Upstream};
 
 /// A server to look at.
@@ -55,8 +55,30 @@ enum Miss {
 }
 
 impl Target<'_> {
+    /// A lock of what the server offers now, asked in every way that `old` was and as `clients` too.
+    pub async fn seal(
+        self,
+        old: Option<&Lock>,
+        clients: &[Persona],
+        varying: &[String],
+    ) -> Result<(Lock, Survey), Failure> {
+        let mut all = old.map(|old| old.clients.clone()).unwrap_or_default();
+        all.extend(clients.iter().filter(|client| old.is_none_or(|old| !old.clients.contains(client))).cloned());
+        let survey = self.survey(old, &all).await?;
+        let is_varying = |section: Section, name: &str| {
+            let marked = varying
+                .iter()
+                .any(|marked| marked == name || section == Section::Instructions && marked == "instructions");
+            marked || old.and_then(|old| old.item(section, name)).is_some_and(|item| item.varying)
+        };
+        let mut lock =
+            Lock::seal(old.map_or(self.name, |old| &old.server), self.server.launch(), &survey.views, is_varying);
+        lock.clients.clone_from(&survey.clients);
+        Ok((lock.given(self.server.given(self.config)), survey))
+    }
+
     /// `known` is the lock to compare with, if any, and `clients` are asked for besides sint's own two.
-    pub async fn survey(self, known: Option<&Lock>, clients: &[Persona]) -> Result<Survey, Failure> {
+    async fn survey(self, known: Option<&Lock>, clients: &[Persona]) -> Result<Survey, Failure> {
         let patience = self.config.settings.limits.start.0;
         let (mut survey, mut first_failure, mut guess_wait) = (Survey::default(), None, patience);
         for era in [Era::Initialize, Era::Stateless] {

@@ -90,10 +90,13 @@ impl Queue {
         let entry = Entry {
             code: Some(if ballot.decision == Choice::Approve { "approve" } else { "deny" }),
             detail: Some(&ballot.approver),
-            votes: &[vote],
+            votes: std::slice::from_ref(&vote),
             ..entry_about(&approval, Event::Vote)
         };
         self.ledger.append(now, &entry)?;
+        if let Some(grant) = &ballot.grant {
+            transaction.insert_grant(id, &vote, grant.until).await?;
+        }
         self.save(transaction, &approval).await?;
         self.get(id).await
     }

@@ -31,12 +31,13 @@ const fn format(name: &'static str, prefix: &'static str, body: Body) -> Format 
 pub const CAPABILITY_PREFIX: &str = "eyJ0eXAiOiJzaW50K2p3dC";
 
 /// How many of [`FORMATS`], from the start, are sint's own.
-pub(super) const OWN: usize = 3;
+pub(super) const OWN: usize = 4;
 
 /// Where two prefixes match at one place, the earlier wins.
 pub(super) const FORMATS: &[Format] = &[
     format("sint key", "sint_key_", Body::Token(40)),
     format("sint admin bearer", "sint_adm_", Body::Token(40)),
+    format("sint admin bearer", "sint_ses_", Body::Token(40)),
     format("sint token", CAPABILITY_PREFIX, Body::Dotted(1)),
     format("JWT", "eyJ", Body::Dotted(3)),
     format("private key", "-----BEGIN ", Body::Pem),

@@ -1,10 +1,10 @@
-//! Requests for approval, and the continuations that approved calls leave.
+//! Requests for approval, and the grants and continuations that approvals leave.
 
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use super::{Result, Store, Transaction, json_in, word_in};
-use crate::approval::{Approval, Status};
+use crate::approval::{Approval, Status, Vote};
 use crate::digest::Digest;
 use crate::json;
 use crate::time::Timestamp;
@@ -47,6 +47,18 @@ impl Store {
         query.fetch_all(&self.pool).await?.iter().map(|row| Ok((row.try_get("position")?, approval(row)?))).collect()
     }
 
+    /// Those that last changed after the version `after`, and by the version `until`.
+    pub async fn requests_changed(&self, after: i64, until: i64) -> Result<Vec<Approval>> {
+        let query = select!("WHERE changed > $1 AND changed <= $2 ORDER BY changed").bind(after).bind(until);
+        query.fetch_all(&self.pool).await?.iter().map(approval).collect()
+    }
+
+    /// The votes that left the live grants.
+    pub async fn grants(&self, now: Timestamp) -> Result<Vec<Vote>> {
+        let query = sqlx::query("SELECT vote FROM grants WHERE expires_at > $1 ORDER BY expires_at").bind(now.millis());
+        query.fetch_all(&self.pool).await?.iter().map(|row| json_in(row, "vote")).collect()
+    }
+
     pub async fn pending_total(&self, now: Timestamp) -> Result<i64> {
         let query = sqlx::query_scalar("SELECT COUNT(*) FROM requests WHERE status = 'pending' AND expires_at > $1");
         Ok(query.bind(now.millis()).fetch_one(&self.pool).await?)
@@ -79,33 +91,52 @@ impl Transaction {
     }
 
     pub async fn insert_request(&mut self, approval: &Approval, masked_call: &str) -> Result<()> {
-        sqlx::query("INSERT INTO requests VALUES ($1, $2, $3, $4, 'pending', $5, '[]', $6, $7, $8, NULLIF($9, ''))")
-            .bind(&approval.id)
-            .bind(self.version)
-            .bind(approval.digest.to_string())
-            .bind(&approval.terms.caller)
-            .bind(json::to_string(&approval.terms))
-            .bind(approval.created_at.millis())
-            .bind(approval.expires_at.millis())
-            .bind(masked_call)
-            .bind(if approval.call == masked_call { "" } else { &approval.call })
-            .execute(&mut *self.inner)
-            .await?;
+        sqlx::query(
+            "INSERT INTO requests VALUES ($1, $2, $3, $4, 'pending', $5, '[]', $6, $7, $8, NULLIF($9, ''), $2)",
+        )
+        .bind(&approval.id)
+        .bind(self.version)
+        .bind(approval.digest.to_string())
+        .bind(&approval.terms.caller)
+        .bind(json::to_string(&approval.terms))
+        .bind(approval.created_at.millis())
+        .bind(approval.expires_at.millis())
+        .bind(masked_call)
+        .bind(if approval.call == masked_call { "" } else { &approval.call })
+        .execute(&mut *self.inner)
+        .await?;
         Ok(())
     }
 
     /// Saves the status, votes and deadline. Returns whether that dropped secrets, as settling a request does.
     pub async fn update_request(&mut self, approval: &Approval) -> Result<bool> {
-        sqlx::query("UPDATE requests SET status = $1, votes = $2, expires_at = $3 WHERE id = $4")
+        sqlx::query("UPDATE requests SET status = $1, votes = $2, expires_at = $3, changed = $5 WHERE id = $4")
             .bind(approval.status.as_str())
             .bind(json::to_string(&approval.votes))
             .bind(approval.expires_at.millis())
             .bind(&approval.id)
+            .bind(self.version)
             .execute(&mut *self.inner)
             .await?;
         let forget =
             "UPDATE requests SET secret_call = NULL WHERE id = $1 AND status <> 'pending' AND secret_call IS NOT NULL";
         Ok(sqlx::query(forget).bind(&approval.id).execute(&mut *self.inner).await?.rows_affected() > 0)
+    }
+
+    pub async fn insert_grant(&mut self, request: &str, vote: &Vote, until: Timestamp) -> Result<()> {
+        let query = sqlx::query("INSERT INTO grants VALUES ($1, $2, $3)").bind(request).bind(json::to_string(vote));
+        query.bind(until.millis()).execute(&mut *self.inner).await?;
+        Ok(())
+    }
+
+    /// Returns whether there was one.
+    pub async fn delete_grant(&mut self, request: &str) -> Result<bool> {
+        Ok(sqlx::query("DELETE FROM grants WHERE request = $1")
+            .bind(request)
+            .execute(&mut *self.inner)
+            .await?
+            .rows_affected()
+            > 0)
     }
 
     pub async fn insert_continuation(&mut self, digest: Digest, request: &str, expires_at: Timestamp) -> Result<()> {

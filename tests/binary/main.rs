@@ -16,6 +16,7 @@ mod bad_input;
 mod checked;
 #[cfg(target_os = "linux")]
 mod confinement;
+mod console;
 mod conversation;
 mod daemon;
 mod edges;

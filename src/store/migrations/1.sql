@@ -13,11 +13,21 @@ CREATE TABLE requests (
     expires_at BIGINT NOT NULL,
     masked_call TEXT NOT NULL,
     -- Only while the request is pending, and only if it differs from masked_call.
-    secret_call TEXT
+    secret_call TEXT,
+    -- The store's version when the request last changed.
+    changed BIGINT NOT NULL
 );
+CREATE INDEX requests_by_change ON requests (changed);
 CREATE UNIQUE INDEX requests_by_position ON requests (position);
 CREATE INDEX requests_by_digest ON requests (digest, position);
 CREATE INDEX requests_by_status ON requests (status, expires_at);
+
+CREATE TABLE grants (
+    request TEXT PRIMARY KEY,
+    vote TEXT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX grants_by_time ON grants (expires_at);
 
 CREATE TABLE continuations (
     digest TEXT NOT NULL,
