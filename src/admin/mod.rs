@@ -8,6 +8,7 @@ mod control;
 mod events;
 mod grants;
 mod health;
+pub mod notices;
 mod pairing;
 mod problem;
 mod reseal;

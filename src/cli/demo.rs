@@ -106,6 +106,7 @@ impl Stage {
             command.env_remove(name);
         }
         command.env("SINT_HOME", &self.layout.home).env("SINT_ADMIN__LISTEN", format!("127.0.0.1:{}", self.port));
+        command.env("SINT_NOTICES__DESKTOP", "false");
         command.env("SINT_APPROVAL__WAIT", "15m").args(arguments).current_dir(&self.files).kill_on_drop(true);
         Ok(command)
     }

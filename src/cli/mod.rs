@@ -14,6 +14,7 @@ mod grants;
 mod health;
 mod init;
 mod inspect;
+mod keyboard;
 mod log;
 mod passphrase;
 mod pending;
@@ -31,6 +32,7 @@ mod token;
 mod upgrade;
 mod verify;
 mod vote;
+mod watch;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -13,7 +13,9 @@ use crate::text::{visible, visible_json, visible_lines};
 use crate::time::{Timestamp, spoken};
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  sint pending\n  sint pending --json --url https://sint.internal:7468")]
+#[command(
+    after_help = "Example:\n  sint pending\n  sint pending --watch\n  sint pending --json --url https://sint.internal:7468"
+)]
 pub struct Pending {
     /// List requests in this state
     #[arg(long, value_enum, default_value = "pending")]
@@ -21,12 +23,18 @@ pub struct Pending {
     /// Print what GET /v1/approvals answers
     #[arg(long)]
     json: bool,
+    /// Show each call as it arrives, and answer it with one key
+    #[arg(long, conflicts_with_all = ["status", "json"])]
+    watch: bool,
     #[command(flatten)]
     access: Access,
 }
 
 impl Pending {
     pub async fn run(self, place: &Place) -> Result<()> {
+        if self.watch {
+            return super::watch::run(place, &self.access).await;
+        }
         let desk = Desk::open(place, &self.access).await?;
         let approvals = desk.list(self.status).await?;
         desk.close().await;

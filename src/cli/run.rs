@@ -9,9 +9,10 @@ use clap::Args;
 
 use super::target::Launch;
 use super::{Place, exit_code, init, print, quietly, usage};
+use crate::admin::notices::Notices;
 use crate::config::files::{self, Stamp};
 use crate::config::{Server, Settings};
-use crate::gate::{Gate, Installation, Sealed, Unfit};
+use crate::gate::{Gate, Installation, News, Sealed, Unfit};
 use crate::mcp::{RpcError, code};
 use crate::relay::stdio::Client;
 use crate::relay::{Backoff, Conversation, Lifetime};
@@ -48,11 +49,21 @@ pub struct Run {
 
 impl Run {
     pub async fn run(self, place: &Place) -> Result<()> {
+        let notices = Notices::start();
+        let relayed = self.relay(place, &notices).await;
+        notices.finish().await;
+        relayed
+    }
+
+    async fn relay(self, place: &Place, notices: &Notices) -> Result<()> {
         let stop = super::signal::stop()?;
         let (gate, holder) = match self.prepare(place).await {
             Ok(prepared) => prepared,
             Err(error) => {
                 let unfit = error.downcast_ref::<Unfit>();
+                if let Some((unfit, config)) = unfit.zip(place.config().ok()) {
+                    notices.tell(&config, &News::Refused(unfit.clone()));
+                }
                 print::error(&unfit.map_or_else(|| error.to_string(), Unfit::report));
                 let refusal = unfit.map_or_else(
                     || RpcError::new(code::SERVER_REFUSED, format!("sint cannot start: {error}")),
@@ -63,6 +74,7 @@ impl Run {
             }
         };
         let installation = gate.installation().clone();
+        notices.follow(&installation);
         tokio::spawn(crate::admin::serve_when_free(installation.clone()));
         let is_remote = gate.sealed().is_ok_and(|sealed| sealed.server.url.is_some());
         let client = Client::new(installation.rules().config.settings.limits.message());

@@ -4,6 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::{Place, usage};
+use crate::admin::notices::Notices;
 use crate::gate::{Gate, Installation};
 use crate::listener::{ListenError, Listener};
 use crate::relay::http::Front;
@@ -37,6 +38,8 @@ impl Serve {
         if config.settings.audit.stdout {
             installation.ledger.echo_to_stdout();
         }
+        let notices = Notices::start();
+        notices.follow(&installation);
         for name in config.settings.servers.keys() {
             match installation.sealed(name) {
                 Ok(_) => tracing::info!("`{name}` is at {}/mcp/{name}", mcp.url()),
@@ -56,6 +59,7 @@ impl Serve {
         Front::serve(installation.clone(), mcp, stopping).await;
         installation.close().await;
         installation.ledger.finish_echo().await;
+        notices.finish().await;
         Ok(())
     }
 }

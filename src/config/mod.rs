@@ -5,6 +5,7 @@ mod edit;
 pub mod files;
 mod keys;
 mod layout;
+mod notices;
 mod policy;
 mod server;
 mod settings;
@@ -19,6 +20,7 @@ pub use confine::{Confine, ConfineMode};
 pub use edit::Editor;
 pub use keys::Keys;
 pub use layout::Layout;
+pub use notices::{Webhook, WebhookFormat};
 pub use server::{Credential, Home, Server};
 pub use settings::{Endpoint, LogFormat, Settings};
 
@@ -144,6 +146,7 @@ impl Config {
         let secrets = credentials
             .chain(&self.settings.admin.tls_key)
             .chain(&self.settings.mcp.tls_key)
+            .chain(self.settings.notices.secret_files())
             .map(|path| self.locate(path));
         [config, home, state, self.locks(), self.keys().0]
             .into_iter()

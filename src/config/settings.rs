@@ -9,6 +9,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::Deserialize;
 
+use super::notices::Notices;
 use super::{ConfigError, Server, check_name, with_nearest_name};
 use crate::approval::Approvers;
 use crate::time::Span;
@@ -23,6 +24,7 @@ pub struct Settings {
     pub limits: Limits,
     pub log: Log,
     pub mcp: Endpoint,
+    pub notices: Notices,
     pub paths: Paths,
     /// A built-in policy, or a file.
     pub policy: Option<String>,
@@ -191,6 +193,7 @@ impl Settings {
         for (name, server) in &self.servers {
             server.check().map_err(|cause| format!("[servers.{name}] {cause}"))?;
         }
+        self.notices.check()?;
         let tls = [(&self.admin.tls_cert, &self.admin.tls_key), (&self.mcp.tls_cert, &self.mcp.tls_key)];
         if tls.iter().any(|(cert, key)| cert.is_some() != key.is_some()) {
             return Err("`tls_cert` and `tls_key` go together; set both or neither".into());

@@ -23,6 +23,7 @@ mod edges;
 mod http_front;
 mod ledger;
 mod lifetime;
+mod notices;
 mod passphrases;
 mod policy;
 mod quirks;

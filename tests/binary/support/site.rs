@@ -33,6 +33,7 @@ impl Site {
         let site = Self { home, admin: free_address(), mock, env: Vec::new(), root };
         site.set("admin.listen", site.admin.to_string());
         site.set("approval.wait", "0s");
+        site.set("notices.desktop", false);
         site
     }
 

@@ -28,7 +28,7 @@ class Installation:
         address = f"127.0.0.1:{free_port()}"
         self.admin_url = f"http://{address}"
         # In the file, not in a variable, so that it holds for a relay started with an empty environment.
-        (self.home / "sint.toml").write_text(f'[admin]\nlisten = "{address}"\n')
+        (self.home / "sint.toml").write_text(f'[admin]\nlisten = "{address}"\n\n[notices]\ndesktop = false\n')
 
     def program(self, *argv: str | Path) -> Launch:
         """Any program, run by a user who has no settings of their own and has not set SINT_HOME."""
