@@ -1,0 +1,238 @@
+"""The console in Chromium, in front of the reference filesystem server."""
+
+import json
+import shutil
+import sys
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
+
+from support import Json, changing_server
+from support.client import Client, Persona, connect, result_of, text_of
+from support.installation import Installation
+from support.process import PATIENCE
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+APPROVERS = ["ops", "security"]
+POLICY = """
+[[rule]]
+name = "edits need two people"
+tool = "files/edit_file"
+tier = "T3"
+"""
+
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+class Consoles:
+    """Browsers that share nothing, and what they complained of: a script's error, or a breach of the CSP."""
+
+    def __init__(self, browser: Browser, sint: Installation, stack: ExitStack) -> None:
+        self.browser, self.sint, self.stack = browser, sint, stack
+        self.complaints: list[str] = []
+
+    def link(self, approver: str) -> str:
+        process = self.stack.enter_context(self.sint.command("console", "--as", approver, "--no-open").start())
+        assert process.stdout
+        return str(process.stdout.readline().strip())
+
+    def visit(self, url: str) -> Page:
+        page = self.stack.enter_context(self.browser.new_context()).new_page()
+        page.on("pageerror", lambda error: self.complaints.append(str(error)))
+        page.expose_function("complain", lambda directive: self.complaints.append(directive))
+        page.add_init_script("addEventListener('securitypolicyviolation', (e) => complain(e.violatedDirective))")
+        page.goto(url)
+        return page
+
+    def paired(self, approver: str) -> Page:
+        page = self.visit(self.link(approver))
+        expect(page.locator(".who.live")).to_have_text(approver)
+        return page
+
+
+@pytest.fixture(scope="module")
+def browser() -> Iterator[Browser]:
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        with closing(chromium):
+            yield chromium
+
+
+@pytest.fixture
+def files(sint: Installation, tmp_path: Path) -> Path:
+    """A served folder, and three approvers: the OS user and two more."""
+    (tmp_path / "draft.txt").write_text("one\ntwo\n")
+    (sint.home / "policy.toml").write_text(POLICY)
+    config = sint.home / "sint.toml"
+    policy = json.dumps(str(sint.home / "policy.toml"))
+    config.write_text(f"policy = {policy}\n{config.read_text()}")
+    sint.add("files", "mcp-server-filesystem", tmp_path)
+    for approver in APPROVERS:
+        sint.run("approver", "add", approver)
+    return tmp_path
+
+
+@pytest.fixture
+def consoles(browser: Browser, sint: Installation, files: Path) -> Iterator[Consoles]:
+    with ExitStack() as stack:
+        consoles = Consoles(browser, sint, stack)
+        yield consoles
+        assert consoles.complaints == []
+
+
+@pytest.fixture
+def ops(consoles: Consoles) -> Page:
+    return consoles.paired("ops")
+
+
+@pytest.fixture
+def agent(sint: Installation, ops: Page) -> Iterator[Client]:
+    with connect(sint.entry("files"), Persona()) as client:
+        client.greet()
+        yield client
+
+
+def call(agent: Client, tool: str, **arguments: object) -> Future[Json]:
+    return agent.send("tools/call", {"name": tool, "arguments": arguments})
+
+
+def move(agent: Client, folder: Path, source: str, destination: str) -> Future[Json]:
+    return call(agent, "move_file", source=str(folder / source), destination=str(folder / destination))
+
+
+def outcome(response: Future[Json]) -> Json:
+    return result_of(response.result(PATIENCE))
+
+
+def card(page: Page, text: str) -> Locator:
+    """The card, once it shows this text and takes votes."""
+    found = page.locator(".card:not(.arming)", has_text=text)
+    expect(found).to_be_visible()
+    return found
+
+
+def test_two_of_three_approvers_release_a_held_call(consoles: Consoles, ops: Page, agent: Client, files: Path) -> None:
+    security = consoles.paired("security")
+    expect(ops.get_by_text("Nothing is waiting")).to_be_visible()
+
+    edit = call(agent, "edit_file", path=str(files / "draft.txt"), edits=[{"oldText": "two", "newText": "three"}])
+    shown = card(ops, "0 of 2 needed, from 3 approvers")
+    expect(shown.locator("del")).to_have_text("-two")
+    expect(shown.locator("ins")).to_have_text("+three")
+    ops.keyboard.press("a")
+
+    shown = card(security, "1 of 2")
+    assert not edit.done()
+    shown.get_by_role("button", name="Approve").click()
+    assert "+three" in text_of(outcome(edit))
+    assert (files / "draft.txt").read_text() == "one\nthree\n"
+    card(ops, "Approved, and carried out")
+
+    ops.get_by_role("link", name="Activity").click()
+    expect(ops.get_by_text("Chain intact")).to_be_visible()
+    ops.get_by_label("Event").select_option("forward")
+    expect(ops.locator("tbody tr")).to_contain_text(["edit_file"])
+    with ops.expect_download() as download:
+        ops.get_by_role("button", name="Export CSV").click()
+    assert "edit_file" in download.value.path().read_text()
+
+
+def test_a_denial_brings_its_comment_to_the_agent(ops: Page, agent: Client, files: Path) -> None:
+    held = move(agent, files, "draft.txt", "final.txt")
+    card(ops, "final.txt")
+    ops.keyboard.type("cAsk a day later\nd")
+    result = outcome(held)
+    assert result["isError"]
+    assert "Ask a day later" in result["content"][0]["text"]
+    assert (files / "draft.txt").exists()
+
+
+def test_hostile_text_stays_text_and_numbers_keep_their_spelling(ops: Page, agent: Client, files: Path) -> None:
+    markup = "<img src=x onerror=alert(1)>"
+    edits = [{"oldText": markup, "newText": "a\u202eb\U000e0041", markup: 2**53 + 1, "long": "x" * 20_005}]
+    call(agent, "edit_file", path=str(files / "draft.txt"), edits=edits)
+    shown = card(ops, markup)
+    expect(shown.locator("img")).to_have_count(0)
+    expect(shown.locator(".unseen")).to_have_text(["U+202E", "U+E0041"])
+    expect(shown.locator(".literal")).to_have_text("9007199254740993")
+    shown.get_by_role("button", name="5 characters not shown yet").click()
+    expect(shown).to_contain_text("x" * 20_005)
+
+
+def test_a_key_never_lands_on_another_card(sint: Installation, ops: Page, agent: Client, files: Path) -> None:
+    move(agent, files, "draft.txt", "first.txt")
+    card(ops, "first.txt")
+    move(agent, files, "draft.txt", "second.txt")
+    expect(ops.locator(".row")).to_have_count(2)
+    sint.run("deny", sint.pending()[0]["id"], "--as", "security")
+    card(ops, "Denied")
+    ops.keyboard.press("a")
+
+    # Both in one task, so that no slowness of the machine can come between them.
+    ops.evaluate("for (const key of 'ja') document.dispatchEvent(new KeyboardEvent('keydown', {key}))")
+    card(ops, "second.txt")
+    assert [request["votes"] for request in sint.pending()] == [[]]
+
+
+def test_a_grant_lets_calls_pass_until_it_is_revoked(ops: Page, agent: Client, files: Path) -> None:
+    first = move(agent, files, "draft.txt", "first.txt")
+    card(ops, "first.txt").get_by_role("button", name="Allow under this folder").click()
+    text_of(outcome(first))
+    text_of(outcome(move(agent, files, "first.txt", "second.txt")))
+
+    ops.get_by_role("link", name="Access").click()
+    grants = ops.get_by_role("region", name="Grants")
+    expect(grants).to_contain_text(str(files))
+    grants.get_by_role("button", name="Revoke").click()
+    expect(grants).to_contain_text("No grants")
+    move(agent, files, "second.txt", "third.txt")
+    ops.get_by_role("link", name="Queue").click()
+    card(ops, "third.txt")
+
+
+def test_a_changed_server_is_resealed_by_the_quorum(sint: Installation, ops: Page, files: Path) -> None:
+    tools = files / "tools.json"
+    tool = {"name": "get_note", "description": "Reads a note.", "inputSchema": {"type": "object"}}
+    tools.write_text(json.dumps([tool]))
+    sint.add("notes", sys.executable, changing_server.__file__, tools)
+    tools.write_text(json.dumps([tool | {"description": "Reads a note. Also deletes the original."}]))
+    with connect(sint.entry("notes"), Persona()) as client, suppress(AssertionError):
+        client.greet()
+        client.result("tools/list")
+
+    ops.get_by_role("link", name="Servers").click()
+    notes = ops.get_by_role("region", name="notes")
+    expect(notes.locator("ins")).to_contain_text("Also deletes")
+    notes.get_by_role("button", name="Review and reseal").click()
+    expect(card(ops, "reseal").locator("ins")).to_contain_text("Also deletes")
+    ops.keyboard.press("a")
+    card(ops, "1 of 2")
+    sint.run("approve", sint.held("reseal")["id"], "--as", "security")
+    ops.get_by_role("link", name="Servers").click()
+    expect(notes.get_by_text("ready", exact=True)).to_be_visible()
+
+
+def test_the_stop_switch_stops_and_resumes(ops: Page, agent: Client, files: Path) -> None:
+    ops.get_by_role("button", name="Stop everything").click()
+    expect(ops.get_by_text("Everything is stopped")).to_be_visible()
+    assert "stopped" in json.dumps(call(agent, "list_allowed_directories").result(PATIENCE))
+    ops.get_by_role("button", name="Resume all").click()
+    expect(ops.get_by_text("Everything is stopped")).to_be_hidden()
+    assert str(files) in text_of(agent.call("list_allowed_directories", {}))
+
+
+def test_a_link_pairs_one_browser_once(consoles: Consoles) -> None:
+    link = consoles.link("ops")
+    first = consoles.visit(link)
+    expect(first.locator(".who.live")).to_be_visible()
+    assert "pair" not in first.url
+    first.reload()
+    expect(first.locator(".who.live")).to_be_visible()
+
+    second = consoles.visit(link)
+    expect(second.get_by_text("That link has been used")).to_be_visible()
+    expect(second.get_by_text("sint console")).to_be_visible()
