@@ -12,6 +12,8 @@
 // The order is the design, and the blank lines keep rustfmt from sorting it.
 pub mod cli;
 
+pub mod clients;
+
 pub mod admin;
 
 pub mod relay;

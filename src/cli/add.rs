@@ -6,7 +6,7 @@ use clap::Args;
 use super::seal::Review;
 use super::target::{Launch, Named};
 use super::{Place, entry, init, print, usage};
-use crate::config::{Editor, Server, check_name};
+use crate::config::{Editor, Home, Server, check_name};
 use crate::lock::Lock;
 use crate::text::counted;
 use crate::upstream::Package;
@@ -19,6 +19,12 @@ use crate::upstream::Package;
 pub struct Add {
     /// What to call the server; its client entry is sint-NAME
     name: String,
+    /// Give it your own home folder, in place of a private one
+    #[arg(long)]
+    real_home: bool,
+    /// Start it in the folder that its client is working in, and not always in this one
+    #[arg(long)]
+    client_cwd: bool,
     #[command(flatten)]
     review: Review,
     #[command(flatten)]
@@ -36,10 +42,16 @@ impl Add {
             print::note(format_args!("Set up sint in {}", config.layout.home.display()));
         }
         // Adding a server again changes how it starts, and keeps what the operator set for it.
-        let server = match config.settings.servers.get(&name) {
+        let mut server = match config.settings.servers.get(&name) {
             Some(old) => old.clone().launched_as(launch),
             None => launch,
         };
+        if self.real_home {
+            server.home = Home::Real;
+        }
+        if self.client_cwd {
+            server.cwd = None;
+        }
         let mut named = Named { name, server, configured: true, typed: Some(self.launch.as_typed()) };
         if let Some(package) = Package::of(&named.server).filter(|package| package.pinned_version().is_none()) {
             let version = named.pin(&config, &package).await?;

@@ -3,10 +3,13 @@
 mod add;
 mod approver;
 mod audit;
+mod bypass;
 mod console;
 mod demo;
 mod demo_server;
 mod desk;
+mod doctor;
+mod enrol;
 mod entry;
 mod env;
 mod explain;
@@ -14,8 +17,10 @@ mod grants;
 mod health;
 mod init;
 mod inspect;
+mod install;
 mod keyboard;
 mod log;
+mod manual;
 mod passphrase;
 mod pending;
 mod policy;
@@ -29,6 +34,7 @@ mod status;
 mod stop;
 mod target;
 mod token;
+mod uninstall;
 mod upgrade;
 mod verify;
 mod vote;
@@ -80,6 +86,10 @@ enum Command {
     Demo(demo::Demo),
     /// Make the keys, the store and a first approver
     Init(init::Init),
+    /// Put sint in front of the servers in your clients' configs
+    Install(install::Install),
+    /// Undo `sint install`
+    Uninstall(uninstall::Uninstall),
     /// Inspect and seal a server, save it, and print its client entry
     Add(add::Add),
     /// Relay one server over standard input and output
@@ -102,6 +112,8 @@ enum Command {
     Grants(grants::Grants),
     /// Show each server's state and the protection in force
     Status(status::Status),
+    /// Look for problems, and give the command that mends each
+    Doctor(doctor::Doctor),
     /// Deny every new call, to one server or to all
     #[command(after_help = "Example:\n  sint stop\n  sint stop files --caller agent:ci")]
     Stop(stop::Switch),
@@ -136,6 +148,10 @@ enum Command {
     /// Read and check the ledger
     #[command(subcommand, after_help = "Example:\n  sint audit list --event deny")]
     Audit(audit::Audit),
+    /// Print completions for a shell
+    Completions(manual::Completions),
+    /// Print the man page
+    Man(manual::Man),
     #[command(hide = true)]
     DemoServer(demo_server::DemoServer),
 }
@@ -239,6 +255,8 @@ async fn dispatch(Cli { place, emit_claude_config, command }: Cli) -> Result<()>
     match command {
         Command::Demo(demo) => demo.run().await,
         Command::Init(init) => init.run(&place).await,
+        Command::Install(install) => install.run(&place).await,
+        Command::Uninstall(uninstall) => uninstall.run(&place),
         Command::Add(add) => add.run(&place).await,
         Command::Run(run) => run.run(&place).await,
         Command::Serve(serve) => serve.run(&place).await,
@@ -249,6 +267,7 @@ async fn dispatch(Cli { place, emit_claude_config, command }: Cli) -> Result<()>
         Command::Console(console) => console.run(&place).await,
         Command::Grants(grants) => grants.run(&place).await,
         Command::Status(status) => status.run(&place).await,
+        Command::Doctor(doctor) => doctor.run(&place).await,
         Command::Stop(switch) => switch.stop(&place).await,
         Command::Resume(switch) => switch.resume(&place).await,
         Command::Marks(marks) => marks.run(&place).await,
@@ -263,6 +282,8 @@ async fn dispatch(Cli { place, emit_claude_config, command }: Cli) -> Result<()>
         Command::Seal(seal) => seal.run(&place).await,
         Command::Verify(verify) => verify.run(&place).await,
         Command::Audit(audit) => audit.run(&place).await,
+        Command::Completions(completions) => completions.run(),
+        Command::Man(man) => man.run(),
         Command::DemoServer(server) => server.run(),
     }
 }

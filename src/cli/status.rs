@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use super::{Place, print};
+use super::{Place, bypass, print};
 use crate::admin::{ServerView, Servers};
 use crate::text::visible;
 use crate::time::Timestamp;
@@ -26,9 +26,10 @@ impl Status {
         let (servers, stops, pending) = reading.await?;
         let (policy, quorum, approvers) =
             (config.policy_name(), config.settings.quorum(), config.settings.approvers.len());
+        let bypasses = bypass::find(&config);
         if self.json {
             print::json(
-                &json!({"servers": servers, "policy": policy, "quorum": quorum, "approvers": approvers, "pending": pending, "stops": stops}),
+                &json!({"servers": servers, "policy": policy, "quorum": quorum, "approvers": approvers, "pending": pending, "stops": stops, "clients": bypasses}),
             );
             return Ok(());
         }
@@ -62,6 +63,7 @@ impl Status {
             .iter()
             .filter_map(|server| server.refusal.as_ref()?.lines().next())
             .for_each(|why| print::out(visible(why)));
+        bypasses.iter().for_each(print::out);
         Ok(())
     }
 }

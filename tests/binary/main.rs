@@ -21,6 +21,7 @@ mod conversation;
 mod daemon;
 mod edges;
 mod http_front;
+mod install;
 mod ledger;
 mod lifetime;
 mod notices;
