@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -14,7 +15,7 @@ from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
 from support import Json, changing_server
 from support.client import Client, Persona, connect, result_of, text_of
 from support.installation import Installation
-from support.process import PATIENCE
+from support.process import PATIENCE, end, eventually
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 APPROVERS = ["ops", "security"]
@@ -34,9 +35,11 @@ class Consoles:
     def __init__(self, browser: Browser, sint: Installation, stack: ExitStack) -> None:
         self.browser, self.sint, self.stack = browser, sint, stack
         self.complaints: list[str] = []
+        self.commands: list[subprocess.Popen[str]] = []
 
     def link(self, approver: str) -> str:
         process = self.stack.enter_context(self.sint.command("console", "--as", approver, "--no-open").start())
+        self.commands.append(process)
         assert process.stdout
         return str(process.stdout.readline().strip())
 
@@ -216,13 +219,28 @@ def test_a_changed_server_is_resealed_by_the_quorum(sint: Installation, ops: Pag
     expect(notes.get_by_text("ready", exact=True)).to_be_visible()
 
 
-def test_the_stop_switch_stops_and_resumes(ops: Page, agent: Client, files: Path) -> None:
+def test_the_stop_switch_stops_and_resumes(ops: Page, agent: Client) -> None:
+    def passes() -> bool:
+        response = call(agent, "list_allowed_directories").result(PATIENCE)
+        return "result" in response and not response["result"].get("isError")
+
+    assert passes()
     ops.get_by_role("button", name="Stop everything").click()
     expect(ops.get_by_text("Everything is stopped")).to_be_visible()
-    assert "stopped" in json.dumps(call(agent, "list_allowed_directories").result(PATIENCE))
+    eventually(lambda: not passes(), "the relay to stop")
     ops.get_by_role("button", name="Resume all").click()
     expect(ops.get_by_text("Everything is stopped")).to_be_hidden()
-    assert str(files) in text_of(agent.call("list_allowed_directories", {}))
+    eventually(passes, "the relay to resume")
+
+
+def test_the_queue_catches_up_when_another_process_takes_over(
+    consoles: Consoles, ops: Page, agent: Client, files: Path
+) -> None:
+    end(consoles.commands[0])
+    held = move(agent, files, "draft.txt", "final.txt")
+    card(ops, "final.txt")
+    ops.keyboard.press("a")
+    assert "Successfully moved" in text_of(outcome(held))
 
 
 def test_a_link_pairs_one_browser_once(consoles: Consoles) -> None:

@@ -98,9 +98,9 @@ function cells(entry) {
     entry.server,
     what && h("div.chips", {}, tier && badge(tier, tier), code(what)),
     [
+      approval && h("a", { href: `#/approvals/${encodeURIComponent(approval)}` }, "Request"),
       (entry.code || detail) &&
         h("p", {}, entry.code?.replaceAll("_", " "), entry.code && detail && ": ", prose(detail ?? "")),
-      approval && h("a", { href: `#/approvals/${encodeURIComponent(approval)}` }, "Request"),
       hasArguments && more,
     ],
   ];

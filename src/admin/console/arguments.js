@@ -1,7 +1,7 @@
 // Makes a call's arguments readable. Every key and value is shown: a name only decides how.
 
 import { Spelled } from "./api.js";
-import { badge, button, counted, fill, h, prose } from "./dom.js";
+import { button, counted, fill, h, prose } from "./dom.js";
 
 /** @typedef {[sign: string, text: string]} Line */
 
@@ -121,43 +121,22 @@ export function showReport(report) {
 /** @type {(value: Record<string, unknown>, depth: number) => HTMLElement} */
 function record(value, depth) {
   const [old, now] = EDITS.find((keys) => keys.every((key) => typeof value[key] === "string")) ?? [];
-  const isChange = typeof value.subject === "string" && "before" in value && "after" in value;
   /** @type {(name: string, shown: HTMLElement) => HTMLElement} */
   const member = (name, shown) => h("div", {}, h("dt", {}, name), h("dd", {}, shown));
-  /** @param {unknown} side */
-  const pretty = (side) => (side === null ? [] : JSON.stringify(side, null, 2).split("\n"));
-  const keys = Object.keys(value).filter((key) => key !== now && !(isChange && key === "after"));
+  const keys = Object.keys(value).filter((key) => key !== now);
   // Short values come first, so that a path is not lost below the content written to it.
   keys.sort((one, other) => Number(isBulky(value[one])) - Number(isBulky(value[other])));
   return list("dl.members", keys, "key", (key) => {
     if (now && key === old) {
       return member(`${old} → ${now}`, diff(compare(String(value[key]).split("\n"), String(value[now]).split("\n"))));
     }
-    if (isChange && key === "before")
-      return member("before → after", diff(compare(pretty(value.before), pretty(value.after))));
-    const item = value[key];
-    if (
-      isChange &&
-      key === "escalations" &&
-      Array.isArray(item) &&
-      item.length > 0 &&
-      item.every((one) => typeof one === "string")
-    ) {
-      return member(
-        key,
-        h(
-          "div.chips",
-          {},
-          item.map((one) => badge(one, "bad")),
-        ),
-      );
-    }
-    return member(key, show(item, key, depth + 1));
+    return member(key, show(value[key], key, depth + 1));
   });
 }
 
 /** @type {(value: unknown, name?: string, depth?: number) => HTMLElement} */
 export function show(value, name = "", depth = 0) {
+  if (value instanceof HTMLElement) return value;
   if (typeof value === "string" && value !== "") {
     return text(CODE.test(name) ? "pre.command" : value.includes("\n") ? "pre" : "span.string", value);
   }
@@ -166,4 +145,10 @@ export function show(value, name = "", depth = 0) {
   }
   if (depth < DEEPEST && isRecord(value) && Object.keys(value).length > 0) return record(value, depth);
   return text("span.literal", JSON.stringify(value));
+}
+
+/** @param {import("./api.js").Approval} approval */
+export function showArguments({ caller, tool, arguments: given }) {
+  const isReseal = caller === "sint" && tool === "reseal" && isRecord(given) && typeof given.changes === "string";
+  return show(isReseal ? { ...given, changes: h("div.drift", {}, showReport(String(given.changes))) } : given);
 }

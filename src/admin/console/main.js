@@ -10,6 +10,7 @@ import { finishReseal, finishReseals, serversView } from "./servers.js";
 /** @typedef {{target: {server: string | null, caller: string | null}, by: string, at: string, until: string | null}} Stop */
 
 const REFRESH_MS = 1000;
+const REST_PER_WORK = 5;
 const PAIRING = "#pair=";
 const VIEWS = { servers: serversView, activity: activityView, access: accessView };
 
@@ -55,7 +56,7 @@ function stopSwitch() {
 }
 
 /**
- * Runs `task` soon after each call, but never twice at once or more often than every `REFRESH_MS`.
+ * Runs `task` soon after each call, with a rest between runs that is longer for a slow one, such as a huge ledger's.
  * @param {() => Promise<unknown>} task
  */
 function paced(task) {
@@ -65,8 +66,10 @@ function paced(task) {
     if (isRunning) return;
     for (isRunning = true; isWanted && !running.signal.aborted;) {
       isWanted = false;
+      const began = performance.now();
       await attempt(task);
-      await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+      const rest = Math.max(REFRESH_MS, REST_PER_WORK * (performance.now() - began));
+      await new Promise((resolve) => setTimeout(resolve, rest));
     }
     isRunning = false;
   };

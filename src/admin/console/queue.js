@@ -3,7 +3,7 @@
 
 import { all, ask, certificate, fromNow, vote, withQuery } from "./api.js";
 import { outcome } from "./activity.js";
-import { show } from "./arguments.js";
+import { show, showArguments } from "./arguments.js";
 import { attempt, badge, button, code, copyButton, fill, h, input, moment, prose, timeLeft, toast } from "./dom.js";
 
 /** @typedef {import("./api.js").Approval} Approval */
@@ -85,7 +85,7 @@ class Card {
         h("h2", {}, tool),
         h("p.quiet", {}, h("strong", {}, caller), " asks to run this on ", h("strong", {}, server)),
       ),
-      part("Arguments", show(approval.arguments)),
+      part("Arguments", showArguments(approval)),
       Object.keys(others ?? {}).length > 0 && part("Also sent", show(others)),
       part(
         "Why it is held",

@@ -17,6 +17,7 @@ async function reseal(name) {
   toast(`Comparing \`${name}\` with its seal…`);
   const { resealed, approval } = await ask("POST", `/v1/servers/${encodeURIComponent(name)}/reseal`);
   if (resealed) return toast(`\`${name}\` is sealed as it is now`);
+  toast(`\`${name}\` is sealed again once this is approved`);
   localStorage.setItem(RESEALING + approval.id, name);
   location.hash = `#/approvals/${approval.id}`;
 }
