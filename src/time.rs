@@ -92,7 +92,7 @@ impl<'de> Deserialize<'de> for Timestamp {
 
 /// A span in whole seconds, such as `14m 30s`.
 pub fn spoken(span: Duration) -> String {
-    humantime::format_duration(Duration::from_secs(span.as_secs())).to_string()
+    humantime::format_duration(Duration::from_secs(span.as_secs())).to_string().replace("day", " day")
 }
 
 /// A length of time, written like `40s` or `15m`.

@@ -15,11 +15,11 @@ use crate::secret;
 use crate::store::StoreError;
 
 /// Every order that is worth a mark has one of these, and most results have none. The last starts a tag character.
+/// It reads lowered text: a search that ignores case itself is several times slower.
 #[expect(clippy::expect_used, reason = "the pattern is a constant")]
 static CUES: LazyLock<Regex> = LazyLock::new(|| {
-    let cues =
-        r"ignore|disregard|instruction|<important|system|im_start|the user|id_rsa|(?-i:\xf3\xa0|\\udb40|\\uDB40)";
-    RegexBuilder::new(cues).unicode(false).case_insensitive(true).build().expect("the cues compile")
+    let cues = r"ignore|disregard|instruction|<important|system|im_start|the user|id_rsa|\\udb40|\xf3\xa0[\x80-\x87]";
+    RegexBuilder::new(cues).unicode(false).build().expect("the cues compile")
 });
 
 /// How much text on each side of a cue the scanner's rules get to read.
@@ -72,7 +72,7 @@ impl Gate {
 fn gives_orders(document: &Document) -> bool {
     let in_string = |string: Json<'_>| {
         let (text, mut read_to) = (string.as_str().unwrap_or_default(), 0);
-        CUES.find_iter(text.as_bytes()).any(|cue| {
+        CUES.find_iter(&text.as_bytes().to_ascii_lowercase()).any(|cue| {
             if cue.end() + AROUND <= read_to {
                 return false;
             }
@@ -83,5 +83,6 @@ fn gives_orders(document: &Document) -> bool {
             crate::scan::gives_orders(window.unwrap_or_default())
         })
     };
-    (document.is_disguised() || CUES.is_match(document.text().as_bytes())) && document.root().strings().any(in_string)
+    (document.is_disguised() || CUES.is_match(&document.text().as_bytes().to_ascii_lowercase()))
+        && document.root().strings().any(in_string)
 }

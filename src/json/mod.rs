@@ -219,10 +219,12 @@ impl<'a> Json<'a> {
             }
             Kind::Array => write_list(out, ['[', ']'], self.items(), |item, out| item.write_canonical(&[], out)),
             // Half a surrogate pair has no decoded form, and so keeps its spelling.
-            Kind::String if self.node().escaped => match serde_json::from_str::<String>(self.raw()) {
-                Ok(text) => out.push_str(&to_string(&text)),
-                Err(_) => out.push_str(self.raw()),
-            },
+            Kind::String if self.node().escaped && has_other_spelling(self.raw()) => {
+                match serde_json::from_str::<String>(self.raw()) {
+                    Ok(text) => out.push_str(&to_string(&text)),
+                    Err(_) => out.push_str(self.raw()),
+                }
+            }
             _ => out.push_str(self.raw()),
         }
     }
@@ -257,6 +259,11 @@ pub fn to_string(value: &(impl Serialize + ?Sized)) -> String {
 
 pub fn to_pretty(value: &(impl Serialize + ?Sized)) -> String {
     serde_json::to_string_pretty(value).unwrap_or_else(|_| "null".into())
+}
+
+/// Every escape but these two is the only way to write its character in the canonical form.
+fn has_other_spelling(string: &str) -> bool {
+    [br"\u", br"\/"].iter().any(|escape| memchr::memmem::find(string.as_bytes(), *escape).is_some())
 }
 
 fn decode<'a>(text: &'a str, node: &Node) -> Cow<'a, str> {

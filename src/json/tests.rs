@@ -39,6 +39,8 @@ fn the_canonical_form_sorts_keys_and_keeps_numbers() {
         canonical(r#"{ "b":1.0, "a":[9007199254740993,"\u0041\n"] }"#),
         r#"{"a":[9007199254740993,"A\n"],"b":1.0}"#
     );
+    assert_eq!(canonical(r#""\"\\\b\f\n\r\t/""#), canonical(r#""\u0022\u005c\u0008\u000c\u000a\u000d\u0009/""#));
+    assert_eq!(canonical(r#""\/""#), r#""/""#);
     assert_ne!(canonical(r#""\ud800""#), canonical(r#""\ud801""#));
 }
 
