@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use super::auth::{Admin, Body, Params};
-use super::grants::{common_folder, permanent_rule};
+use super::grants::{common_folder, permanent_rule, real_folder};
 use super::{Problem, Shared};
 use crate::approval::{Approval, Ballot, Choice, Grant, Status, Vote, Voter};
 use crate::digest::Digest;
@@ -62,9 +62,7 @@ impl From<Approval> for ApprovalView {
         part(&["params"]).inspect(|params| params.write_canonical(&["name", "arguments"], &mut other));
         let (grantable, arguments) = (approval.terms.is_grantable(), part(&["params", "arguments"]));
         let folder = arguments.filter(|_| grantable).and_then(common_folder);
-        let rule = grantable
-            .then(|| permanent_rule(&approval.terms.server, &approval.terms.tool, arguments, folder.as_deref()))
-            .flatten();
+        let rule = grantable.then(|| permanent_rule(&approval.terms, folder.as_deref()));
         Self {
             grantable,
             folder,
@@ -105,7 +103,7 @@ impl ApprovalView {
         let grant = grant.map(|GrantWish { lasts, under }| {
             let [caller, server, tool, definition] =
                 [&self.caller, &self.server, &self.tool, &self.definition].map(Clone::clone);
-            Grant { caller, server, tool, definition, until: at + lasts.0, under }
+            Grant { caller, server, tool, definition, until: at + lasts.0, under: under.as_deref().map(real_folder) }
         });
         voter.sign(&Ballot {
             request: self.id.clone(),

@@ -13,6 +13,7 @@ macro_rules! files {
 const FILES: &[(&str, &str)] = files![
     "index.html",
     "style.css",
+    "views.css",
     "icon.svg",
     "main.js",
     "api.js",

@@ -10,8 +10,8 @@ use utoipa::ToSchema;
 
 use super::auth::Admin;
 use super::{Problem, Shared};
-use crate::approval::Grant;
-use crate::gate::Installation;
+use crate::approval::{Grant, Terms};
+use crate::gate::{Installation, follow_links};
 use crate::json::Json as Arguments;
 use crate::matcher::{named_paths, normalise};
 use crate::store::StoreError;
@@ -63,43 +63,34 @@ pub(super) async fn revoke_grant(
 
 /// The folder that holds every path in a call, unless that is the root or some path is relative.
 pub(super) fn common_folder(arguments: Arguments<'_>) -> Option<String> {
-    let parent = |(_, path): (String, String)| {
-        Some(normalise(path.as_ref()).parent().filter(|_| FilePath::new(&path).has_root())?.to_owned())
-    };
+    let parent =
+        |path: String| Some(normalise(path.as_ref()).parent().filter(|_| FilePath::new(&path).has_root())?.to_owned());
     let shared = |a: PathBuf, b: PathBuf| {
         a.components().zip(b.components()).take_while(|(a, b)| a == b).map(|(part, _)| part).collect()
     };
     let folder =
         named_paths(arguments).into_iter().map(parent).collect::<Option<Vec<_>>>()?.into_iter().reduce(shared)?;
-    folder.parent().and(folder.to_str()).map(str::to_owned)
+    Some(real_folder(folder.to_str()?)).filter(|folder| FilePath::new(folder).parent().is_some())
 }
 
-/// The rule that would let such calls go for good. `None` if a rule could not say as much as the grant does.
-pub(super) fn permanent_rule(
-    server: &str,
-    tool: &str,
-    arguments: Option<Arguments<'_>>,
-    folder: Option<&str>,
-) -> Option<String> {
-    let quoted = |text: &str| crate::text::visible_json(&crate::json::to_string(text)).into_owned();
-    let name = format!(
-        "{server}/{tool}{} needs no approval",
-        folder.map_or(String::new(), |folder| format!(" under {folder}"))
-    );
-    let mut lines = vec![
-        "[[rule]]".to_owned(),
-        format!("name = {}", quoted(&name)),
-        format!("tool = {}", quoted(&globset::escape(&format!("{server}/{tool}")))),
-    ];
-    if let Some((arguments, folder)) = arguments.zip(folder) {
-        let keys: std::collections::BTreeSet<_> = named_paths(arguments).into_iter().map(|(key, _)| key).collect();
-        for key in keys {
-            arguments.get(&key).filter(|value| {
-                value.kind() != crate::json::Kind::Object
-                    && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-            })?;
-            lines.push(format!("args.{key}.under = {}", quoted(folder)));
-        }
-    }
-    Some(lines.join("\n") + "\ntier = \"T1\"\n")
+/// Where `folder` leads now. A grant names that, since a link can be pointed elsewhere after the vote.
+pub(super) fn real_folder(folder: &str) -> String {
+    let real = FilePath::new(folder).has_root().then(|| follow_links(folder.as_ref()));
+    real.as_deref().and_then(FilePath::to_str).unwrap_or(folder).to_owned()
+}
+
+/// The rule that would let such calls go for good.
+pub(super) fn permanent_rule(Terms { caller, server, tool, .. }: &Terms, folder: Option<&str>) -> String {
+    let line =
+        |key: &str, text: &str| format!("{key} = {}\n", crate::text::visible_json(&crate::json::to_string(text)));
+    let place = folder.map_or(String::new(), |folder| format!(" under {folder}"));
+    [
+        "[[rule]]\n".to_owned(),
+        line("name", &format!("{server}/{tool}{place} needs no approval")),
+        line("caller", &globset::escape(caller)),
+        line("tool", &globset::escape(&format!("{server}/{tool}"))),
+        folder.map_or(String::new(), |folder| line("all_under", folder)),
+        line("tier", "T1"),
+    ]
+    .concat()
 }

@@ -9,8 +9,9 @@ use serde::Serialize;
 use super::enrol::launch_of;
 use super::print;
 use crate::clients::{ConfigFile, Document, Journal, Listing, Route};
-use crate::config::Config;
+use crate::config::{Config, Home, Layout, Server};
 use crate::text::{visible, visible_lines};
+use crate::upstream::is_base;
 
 /// Something wrong, and the command that mends it.
 #[derive(Serialize)]
@@ -52,14 +53,32 @@ fn examine(config: &Config, file: &ConfigFile, listing: &Listing) -> Option<Prob
         }
         Route::Stranded => ("program", "starts a sint that is gone".to_owned(), installing(file)),
         Route::Guarded => {
-            let name = listing.relayed().filter(|name| !config.settings.servers.contains_key(*name))?;
+            let name = listing.relayed()?;
             // With other flags it belongs to another installation.
             listing.arguments().skip(2).eq(config.layout.pointers().0).then_some(())?;
-            let mend = format!("sint add {} -- COMMAND", quoted(name.as_ref()));
-            ("entry", "names a server that sint does not have".to_owned(), mend)
+            match config.settings.servers.get(name) {
+                None => {
+                    let mend = format!("sint add {} -- COMMAND", quoted(name.as_ref()));
+                    ("entry", "names a server that sint does not have".to_owned(), mend)
+                }
+                Some(server) => {
+                    let what = format!("sets {}, which was not sealed and is withheld", withheld(listing, server)?);
+                    ("variable", what, format!("sint uninstall --file {} && {}", quoted(&file.path), installing(file)))
+                }
+            }
         }
     };
     Some(Problem { check, problem: format!("`{}` in {} {what}.", visible(&listing.label()), file.client), mend })
+}
+
+/// A variable that was added to an installed entry later.
+fn withheld<'l>(listing: &'l Listing, server: &Server) -> Option<&'l String> {
+    let is_for_sint = |key: &str| key.starts_with("SINT_") || key == "PATH" || Layout::VARIABLES.contains(&key);
+    let is_given = |key: &String| {
+        server.needs().any(|needed| needed == key) || is_base(key, server.command.as_deref().unwrap_or_default())
+    };
+    let env = listing.fields.get("env")?.as_object().filter(|_| server.home == Home::Real && !server.inherit_env)?;
+    env.keys().find(|key| !is_for_sint(key) && !is_given(key))
 }
 
 /// `sint install` for this one file.

@@ -1,6 +1,6 @@
 //! `sint doctor`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
@@ -12,9 +12,6 @@ use crate::admin::{Servers, notices};
 use crate::config::{Config, Keys};
 use crate::text::{counted, visible};
 use crate::time::Timestamp;
-
-/// For a problem that takes an edit, which its text describes.
-const RECHECK: &str = "sint doctor";
 
 #[derive(Args)]
 #[command(
@@ -41,7 +38,9 @@ impl Doctor {
         let mut report = Report::default();
         match place.config() {
             Ok(config) => report.examine(place, &config).await,
-            Err(error) => report.fail("settings", format!("{error}. Correct that first."), RECHECK),
+            Err(error) => {
+                report.fail("settings", format!("{error}. Correct that first."), editing(&place.layout()?.config))
+            }
         }
         if self.json {
             print::json(&report);
@@ -74,7 +73,11 @@ impl Report {
         for (channel, outcome) in notices::check(config).await {
             match outcome {
                 Ok(()) => self.passed.push(format!("A test notice was sent: {channel}.")),
-                Err(why) => self.fail("notices", format!("Notices do not arrive ({channel}): {why}."), RECHECK),
+                Err(why) => self.fail(
+                    "notices",
+                    format!("Notices do not arrive ({channel}): {why}."),
+                    editing(&config.layout.config),
+                ),
             }
         }
     }
@@ -137,6 +140,11 @@ impl Report {
     fn fail(&mut self, check: &'static str, problem: impl ToString, mend: impl ToString) {
         self.problems.push(Problem { check, problem: problem.to_string(), mend: mend.to_string() });
     }
+}
+
+/// For a problem that takes an edit, which its text describes.
+fn editing(file: &Path) -> String {
+    format!("{} {}", if cfg!(windows) { "notepad" } else { "${EDITOR:-vi}" }, bypass::quoted(file))
 }
 
 #[cfg(unix)]

@@ -77,3 +77,13 @@ pub fn differences<'a>(
     let keys = after.keys().chain(before.keys().filter(|key| !after.contains_key(*key)));
     keys.map(|key| (key.as_str(), before.get(key), after.get(key))).filter(|(_, old, new)| old != new)
 }
+
+/// The comments that an edit took away with a value, to be put back nearby.
+pub fn lost<'a>(mut before: Vec<&'a str>, after: &[&str]) -> Vec<&'a str> {
+    for kept in after {
+        if let Some(at) = before.iter().position(|comment| comment == kept) {
+            before.remove(at);
+        }
+    }
+    before
+}

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::document::Fields;
 use super::launch::{HEADER_KEYS, header_variable};
-use super::{ConfigFile, Document, Swap};
+use super::{ConfigFile, Document, Listing, Swap};
 use crate::config::{Layout, files};
 use crate::digest::Digest;
 
@@ -86,9 +86,9 @@ impl Journal {
                 continue;
             }
             for swap in edit.swaps {
-                let Some(now) = document.entry(&swap.table, &swap.to) else { continue };
+                let Some(now) = made_by(&swap, &document) else { continue };
                 let failed = |error| anyhow!("{}: {error}; mend that, and uninstall again", file.path.display());
-                document.apply(&reversed(&swap, now)).map_err(failed)?;
+                document.apply(&reversed(&swap, &now)).map_err(failed)?;
                 undone.push(swap);
             }
         }
@@ -131,8 +131,16 @@ fn short(bytes: &[u8]) -> String {
     Digest::of(bytes).to_hex().into_iter().take(16).map(char::from).collect()
 }
 
+/// The entry that `swap` made, also if it has been renamed since.
+fn made_by(swap: &Swap, document: &Document) -> Option<Listing> {
+    let is_ours = |it: &Listing| {
+        it.table == swap.table && (it.name == swap.to || it.fields.get("args") == swap.after.get("args"))
+    };
+    document.listings().into_iter().filter(is_ours).max_by_key(|it| it.name == swap.to)
+}
+
 /// Takes `swap` back in an entry that may have been edited since. New and rotated values are kept.
-fn reversed(swap: &Swap, now: &Fields) -> Swap {
+fn reversed(swap: &Swap, Listing { name, fields: now, .. }: &Listing) -> Swap {
     let env = |fields: &Fields| fields.get("env").and_then(Value::as_object).cloned().unwrap_or_default();
     let (original, ours, mut kept) = (env(&swap.before), env(&swap.after), env(now));
     let mut after = swap.before.clone();
@@ -148,5 +156,5 @@ fn reversed(swap: &Swap, now: &Fields) -> Swap {
     }
     let mut before = swap.after.clone();
     before.extend(now.get_key_value("env").map(|(key, env)| (key.clone(), env.clone())));
-    Swap { table: swap.table.clone(), from: swap.to.clone(), to: swap.from.clone(), before, after }
+    Swap { table: swap.table.clone(), from: name.clone(), to: swap.from.clone(), before, after }
 }

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use jsonc_parser::tokens::Token;
+use jsonc_parser::{ParseOptions, Scanner, ScannerOptions};
 use serde_json::Value;
 
-use super::document::{Fields, Swap, differences};
+use super::document::{Fields, Swap, differences, lost};
 use crate::config::ConfigError;
 
 fn options() -> ParseOptions {
@@ -27,8 +28,23 @@ pub fn apply(text: &str, swap: &Swap) -> Option<String> {
     let table = swap.table.iter().try_fold(root.object_value()?, |object, key| object.object_value(key))?;
     let entry = table.get(&swap.from)?;
     patch(&entry.object_value()?, &swap.before, &swap.after);
-    entry.name()?.as_string_lit()?.set_raw_value(crate::json::to_string(&swap.to));
+    let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let next_line = format!("{line_end}{}", entry.indent_text().unwrap_or_default());
+    let name = crate::json::to_string(&swap.to);
+    let mut lines = lost(comments(text), &comments(&root.to_string()));
+    lines.push(&name);
+    entry.name()?.as_string_lit()?.set_raw_value(lines.join(&next_line));
     Some(root.to_string())
+}
+
+fn comments(text: &str) -> Vec<&str> {
+    let (mut scanner, mut all) = (Scanner::new(text, &ScannerOptions::default()), Vec::new());
+    while let Ok(Some(token)) = scanner.scan() {
+        if matches!(token, Token::CommentLine(_) | Token::CommentBlock(_)) {
+            all.extend(text.get(scanner.token_start()..scanner.token_end()).map(str::trim_end));
+        }
+    }
+    all
 }
 
 fn patch(object: &CstObject, before: &Fields, after: &Fields) {

@@ -5,8 +5,10 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, Key, TableLike};
+use toml_parser::Source;
+use toml_parser::lexer::TokenKind;
 
-use super::document::{Fields, Swap, differences};
+use super::document::{Fields, Swap, differences, lost};
 use crate::config::ConfigError;
 
 pub fn read(path: &Path, text: &str) -> Result<Value, ConfigError> {
@@ -22,8 +24,17 @@ pub fn apply(text: &str, swap: &Swap) -> Option<String> {
     let mut entry = table.remove(&swap.from)?;
     patch(entry.as_table_like_mut()?, &swap.before, &swap.after)?;
     table.entry_format(&key).or_insert(entry);
-    let edited = document.to_string();
+    let mut edited = document.to_string();
+    // An entry may be inline, where no comment can stand, so they go to the end of the file.
+    for comment in lost(comments(text), &comments(&edited)) {
+        edited.extend([if edited.ends_with('\n') { "" } else { "\n" }, comment, "\n"]);
+    }
     Some(if text.contains("\r\n") { edited.replace("\r\n", "\n").replace('\n', "\r\n") } else { edited })
+}
+
+fn comments(text: &str) -> Vec<&str> {
+    let comments = Source::new(text).lex().filter(|token| token.kind() == TokenKind::Comment);
+    comments.filter_map(|token| text.get(token.span().start()..token.span().end())).collect()
 }
 
 fn patch(table: &mut dyn TableLike, before: &Fields, after: &Fields) -> Option<()> {

@@ -20,6 +20,10 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// What the usual folders depend on.
+    pub const VARIABLES: [&str; 6] =
+        ["HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME", "USERPROFILE", "APPDATA"];
+
     /// Everything in one folder.
     pub fn in_folder(folder: &Path) -> Self {
         let home = absolute(folder);
@@ -55,8 +59,9 @@ impl Layout {
         if self.home == self.state {
             flags.extend(flag("--home", &self.home));
         } else {
-            let names = ["HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME", "USERPROFILE", "APPDATA"];
-            variables.extend(names.into_iter().filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?))));
+            variables.extend(
+                Self::VARIABLES.into_iter().filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?))),
+            );
         }
         if self.config_was_named {
             flags.extend(flag("--config", &self.config));

@@ -8,7 +8,7 @@ use crate::approval::{Approval, Ballot, Choice, Quorum, Status, Terms, Vote};
 use crate::audit::{Entry, Event};
 use crate::digest::Digest;
 use crate::json::{Document, Json};
-use crate::matcher::all_under;
+use crate::matcher::{Test, Truth, all_paths};
 use crate::mcp::Request;
 use crate::policy::{Outcome, Refusal, Verdict};
 use crate::queue::Asked;
@@ -70,7 +70,8 @@ impl Gate {
         let covers = |ballot: &Ballot| {
             let grant = ballot.grant.as_ref().filter(|grant| grant.is_for(terms, &tool.definition, case.at));
             let is_inside = |folder: &String| {
-                case.request.param("arguments").is_some_and(|all| all_under(all, folder, &self.places(sealed)))
+                all_paths(case.request.param("arguments"), &Test::under_exactly(folder), &self.places(sealed))
+                    == Truth::Yes
             };
             ballot.decision == Choice::Approve
                 && terms.quorum.seats(&ballot.approver)

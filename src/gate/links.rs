@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 
-pub(super) fn resolve(path: &Path) -> PathBuf {
+pub fn resolve(path: &Path) -> PathBuf {
     let mut resolved = PathBuf::new();
     follow(path, &mut resolved, &mut 0);
     if cfg!(windows) {

@@ -54,6 +54,7 @@ use std::sync::Arc;
 pub use denial::Denial;
 pub use escalation::{Approved, Escalation};
 pub use installation::{Installation, News, OpenError, Rules};
+pub use links::resolve as follow_links;
 pub use metrics::Metrics;
 pub use operator::ChangeError;
 use parking_lot::RwLock;

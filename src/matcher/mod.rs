@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 pub use globs::Globs;
+use paths::may_leave_folder;
 pub use paths::{Places, is_prose, is_under, may_be_path, normalise};
 use regex::Regex;
 use serde_json::Value;
@@ -66,6 +67,11 @@ impl Test {
         "equals", "one_of", "glob", "regex", "above", "at_least", "below", "at_most", "under", "host", "sql",
         "commands",
     ];
+
+    /// As `under`, but `folder` is taken as it is written, so a link that later takes its place leads outside.
+    pub fn under_exactly(folder: &str) -> Self {
+        Self::Under(vec![folder.to_owned()], OnceLock::from(vec![normalise(folder.as_ref())]))
+    }
 
     pub fn new(name: &str, given: &Value) -> Result<Self, String> {
         let range = |ways| {
@@ -159,23 +165,23 @@ impl Test {
     }
 }
 
-/// Every string in `arguments` that may name a file, with the nearest key above it.
-pub fn named_paths(arguments: Json<'_>) -> Vec<(String, String)> {
+/// Every string in `arguments` that may name a file.
+pub fn named_paths(arguments: Json<'_>) -> Vec<String> {
     let mut paths = Vec::new();
     arguments.texts("", &mut |key, text| {
-        if (may_be_path(key, text) || matches!(key, "from" | "to")) && !is_prose(key) {
-            paths.push((key.to_owned(), text.to_owned()));
+        let is_named = (may_be_path(key, text) || matches!(key, "from" | "to")) && !is_prose(key);
+        if is_named || may_leave_folder(key, text) {
+            paths.push(text.to_owned());
         }
     });
     paths
 }
 
-/// Whether `arguments` name files, and all of them surely in `folder`.
-pub fn all_under(arguments: Json<'_>, folder: &str, places: &Places) -> bool {
-    let paths: Vec<_> = named_paths(arguments).into_iter().map(|(_, path)| path).collect();
-    let list = Document::parse(serde_json::json!({"paths": paths}).to_string());
-    let test = Test::Under(vec![folder.to_owned()], OnceLock::new());
-    list.is_ok_and(|list| test.on(&Values::of(Some(list.root()), "paths"), places) == Truth::Yes)
+/// Whether `arguments` name files, and all of them pass `test`.
+pub fn all_paths(arguments: Option<Json<'_>>, test: &Test, places: &Places) -> Truth {
+    let paths = arguments.map(named_paths).unwrap_or_default();
+    let list = Document::parse(serde_json::json!({"paths": paths}).to_string()).ok().filter(|_| !paths.is_empty());
+    list.map_or(Truth::No, |list| test.on(&Values::of(Some(list.root()), "paths"), places))
 }
 
 /// One string, or a list of them.

@@ -115,8 +115,20 @@ pub fn is_under(path: &Path, folder: &Path) -> bool {
 /// Whether the values under `key` are about things, as a query or a text is, and do not name them.
 pub fn is_prose(key: &str) -> bool {
     const PARTS: &[&str] = &["query", "pattern", "regex", "exclude", "ignore", "search", "term"];
-    const WHOLE: &[&str] =
-        &["q", "content", "text", "message", "body", "title", "description", "thought", "oldtext", "newtext"];
     let key = crate::text::head(key, 64).to_lowercase();
-    WHOLE.contains(&key.as_str()) || PARTS.iter().any(|part| key.contains(part)) && !may_be_path(&key, "")
+    is_content(&key) || PARTS.iter().any(|part| key.contains(part)) && !may_be_path(&key, "")
+}
+
+/// Whether a string that is not plainly a path, such as a pattern, would lead out of a folder if it were used as one.
+pub(super) fn may_leave_folder(key: &str, text: &str) -> bool {
+    let text = text.trim_start();
+    let is_rooted =
+        text.starts_with(['/', '\\', '~']) || text.starts_with("file:") || matches!(text.get(1..3), Some(":\\" | ":/"));
+    !is_content(key) && (is_rooted || text.split(['/', '\\']).any(|part| part == ".."))
+}
+
+fn is_content(key: &str) -> bool {
+    ["q", "content", "text", "message", "body", "title", "description", "thought", "oldtext", "newtext"]
+        .iter()
+        .any(|content| key.eq_ignore_ascii_case(content))
 }

@@ -25,7 +25,7 @@ pub const SAW_SECRET: &str = "secret";
 pub const SAW_ORDERS: &str = "instructions";
 
 const FILE_KEYS: [&str; 7] = ["extends", "without", "observe", "redact", "marks_last", "breaker", "rule"];
-const RULE_KEYS: [&str; 19] = [
+const RULE_KEYS: [&str; 20] = [
     "name",
     "server",
     "tool",
@@ -34,6 +34,7 @@ const RULE_KEYS: [&str; 19] = [
     "capability",
     "outward",
     "args",
+    "all_under",
     "paths",
     "except_paths",
     "has_secret",
@@ -205,6 +206,7 @@ impl Reader<'_> {
                 "capability" => rule.capability = each_as(list()?)?,
                 "outward" => rule.outward = Some(typed(item)?),
                 "args" => reader.tests("", item, &mut rule.args)?,
+                "all_under" => rule.all_under = Some(Test::new("under", &list()?.into())?),
                 "paths" => rule.paths = Some(Globs::of_paths(&list()?)?),
                 "except_paths" => rule.except_paths = Some(Globs::of_paths(&list()?)?),
                 "has_secret" => {

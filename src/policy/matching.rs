@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::{Call, Rule, Tool};
 use crate::json::Json;
-use crate::matcher::{Test, Truth, Values};
+use crate::matcher::{Test, Truth, Values, all_paths};
 
 /// The rules that can apply to one caller's calls of one tool.
 #[derive(Default)]
@@ -85,7 +85,8 @@ struct Facts<'c, 'r> {
 
 impl<'r> Facts<'_, 'r> {
     fn meet(&mut self, rule: &'r Rule) -> Truth {
-        let mut truth = Truth::Yes;
+        let mut truth =
+            rule.all_under.as_ref().map_or(Truth::Yes, |test| all_paths(self.call.arguments, test, self.call.places));
         for (name, test) in &rule.args {
             let known = self.last.take().filter(|(last, _)| last == name);
             let (_, values) = self.last.insert(known.unwrap_or_else(|| (name, Values::of(self.call.arguments, name))));

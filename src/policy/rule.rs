@@ -24,6 +24,8 @@ pub struct Rule {
     pub(super) capability: Vec<Capability>,
     pub(super) outward: Option<bool>,
     pub(super) args: Vec<(String, Test)>,
+    /// Every path that the arguments name lies in one of these folders.
+    pub(super) all_under: Option<Test>,
     /// Over every path that any argument names.
     pub(super) paths: Option<Globs>,
     pub(super) except_paths: Option<Globs>,
@@ -78,7 +80,7 @@ impl Rule {
     }
 
     pub(super) fn reads_the_call(&self) -> bool {
-        !self.args.is_empty() || self.reads_anywhere()
+        !self.args.is_empty() || self.all_under.is_some() || self.reads_anywhere()
     }
 
     /// It holds when something is found somewhere, which says nothing about the rest of the call.

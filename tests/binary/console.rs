@@ -98,7 +98,44 @@ fn a_grant_covers_one_tool_under_one_folder_until_it_is_revoked() {
 
     std::fs::write(site.home.join("kept.toml"), shown["rule"].as_str().unwrap()).unwrap();
     site.set("policy", "kept.toml");
-    assert_ran(&site.connect().call("delete_file", "/work/shop/e"));
+    let mut client = site.connect();
+    assert_ran(&client.call("delete_file", "/work/shop/e"));
+    assert_nothing_leaves(&mut client, "/work/shop/e");
+    let mut other = site.connect_with(&site.token("--subject other --scope mcp://*"));
+    assert_eq!(refusal(&other.call("delete_file", "/work/shop/e")), "approval_pending");
+}
+
+#[cfg(unix)]
+fn assert_nothing_leaves(client: &mut Client, inside: &str) {
+    for (key, outside) in
+        [("destination", "/srv/a"), ("pattern", "../../*"), ("searchIn", "/srv"), ("output", "/srv/x\ny")]
+    {
+        let call = json!({"name": "delete_file", "arguments": {"path": inside, key: outside}});
+        assert_eq!(refusal(&client.ask("tools/call", call)), "approval_pending", "{key}");
+    }
+    let arguments = json!({"path": inside, "pattern": "*.txt", "content": "// a comment"});
+    assert_ran(&client.ask("tools/call", json!({"name": "delete_file", "arguments": arguments})));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_grant_stays_with_the_folder_that_was_there_at_the_vote() {
+    use std::os::unix::fs::symlink;
+
+    let site = Site::sealed();
+    let at = |path: &str| site.root.path().join(path).display().to_string();
+    ["real", "other"].iter().for_each(|folder| std::fs::create_dir(at(folder)).unwrap());
+    symlink("real", at("link")).unwrap();
+    let mut client = site.connect();
+    site.ok(&format!("approve {} --for 10m --under {}", client.hold("delete_file", &at("link/a")), at("link")));
+    assert_ran(&client.call("delete_file", &at("link/b")));
+    assert_nothing_leaves(&mut client, &at("real/b"));
+
+    std::fs::remove_dir(at("real")).unwrap();
+    symlink("other", at("real")).unwrap();
+    for path in ["other/c", "real/c", "link/c"] {
+        assert_eq!(refusal(&client.call("delete_file", &at(path))), "approval_pending", "{path}");
+    }
 }
 
 #[test]

@@ -217,3 +217,45 @@ fn completions_and_the_man_page_know_the_commands() {
     assert_has(site.ok("completions bash"), "uninstall");
     assert_has(site.ok("man"), ".SS sint token issue");
 }
+
+#[test]
+fn comments_inside_arguments_survive_installing_and_uninstalling() {
+    let site = desktop();
+    let [command, folder] = site.mock.command().map(|word| json!(word));
+    let jsonc = format!(
+        "{{\"other\": 1.50, \"mcpServers\": {{\"notes\": {{\"command\": {command}, \"args\": [\n{folder} // why\n/* \"--old\" */]}}}}}}"
+    );
+    let toml =
+        format!("other = 1.50\n[mcp_servers.notes]\ncommand = {command}\nargs = [\n{folder}, # why\n# \"--old\"\n]");
+    let paths = [write(&site, CURSOR, jsonc), write(&site, ".codex/config.toml", toml)];
+    for (step, entries) in [("install", 1), ("uninstall", 0)] {
+        site.ok(step);
+        for path in &paths {
+            let text = read(path);
+            assert_eq!(
+                ["why", "--old", "sint-notes"].map(|part| text.matches(part).count()),
+                [1, 1, entries],
+                "{text}"
+            );
+            fs::write(path, text.replace("1.50", "2")).unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_renamed_entry_is_restored_and_a_variable_added_later_is_reported() {
+    let site = desktop();
+    let path = write(&site, CURSOR, json!({"mcpServers": {"notes": entry(&site.mock)}}));
+    site.ok("install");
+    assert!(!failed_checks(&site).contains(&"variable".to_owned()));
+    let mut edited = json_of(&read(&path))["mcpServers"]["sint-notes"].clone();
+    edited["env"]["LATER"] = json!("1");
+    write(&site, CURSOR, json!({"mcpServers": {"mine": edited}}));
+    assert!(failed_checks(&site).contains(&"variable".to_owned()));
+
+    site.ok("uninstall");
+    let wanted = with(entry(&site.mock), "env", json!({"NOTES_KEY": SECRET, "LATER": "1"}));
+    assert_eq!(json_of(&read(&path)), json!({"mcpServers": {"notes": wanted}}));
+    site.ok("install");
+    assert!(!failed_checks(&site).contains(&"variable".to_owned()));
+}

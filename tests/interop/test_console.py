@@ -197,6 +197,35 @@ def test_a_grant_lets_calls_pass_until_it_is_revoked(ops: Page, agent: Client, f
     card(ops, "third.txt")
 
 
+def test_a_timed_grant_covers_any_folder(ops: Page, agent: Client, files: Path) -> None:
+    first = move(agent, files, "draft.txt", "first.txt")
+    card(ops, "first.txt")
+    ops.keyboard.press("t")
+    text_of(outcome(first))
+    text_of(outcome(move(agent, files, "first.txt", "second.txt")))
+    ops.get_by_role("link", name="Access").click()
+    expect(ops.get_by_role("region", name="Grants")).to_contain_text("anywhere")
+
+
+def test_a_token_and_a_pairing_can_be_taken_back(sint: Installation, ops: Page) -> None:
+    sint.run("token", "issue", "--subject", "agent:ci", "--scope", "mcp://files/*")
+    ops.get_by_role("link", name="Access").click()
+    row = ops.get_by_role("region", name="Tokens").get_by_role("row", name="agent:ci")
+    row.get_by_role("button", name="Revoke").click()
+    expect(row).to_contain_text("revoked")
+    ops.get_by_role("button", name="Unpair").click()
+    expect(ops.get_by_text("sint console")).to_be_visible()
+    expect(ops.get_by_role("link", name="Access")).to_be_hidden()
+
+
+def test_one_server_is_stopped_and_resumed(ops: Page) -> None:
+    ops.get_by_role("link", name="Servers").click()
+    server = ops.get_by_role("region", name="files")
+    for action, state in [("Stop", "stopped"), ("Resume", "ready")]:
+        server.get_by_role("button", name=action).click()
+        expect(server.get_by_text(state, exact=True)).to_be_visible()
+
+
 def test_a_changed_server_is_resealed_by_the_quorum(sint: Installation, ops: Page, files: Path) -> None:
     tools = files / "tools.json"
     tool = {"name": "get_note", "description": "Reads a note.", "inputSchema": {"type": "object"}}
