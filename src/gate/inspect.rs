@@ -22,6 +22,9 @@ static CUES: LazyLock<Regex> = LazyLock::new(|| {
     RegexBuilder::new(cues).unicode(false).build().expect("the cues compile")
 });
 
+const LONGEST_CUE: usize = "instruction".len();
+const PIECE: usize = 16 * 1024;
+
 /// How much text on each side of a cue the scanner's rules get to read.
 const AROUND: usize = 320;
 
@@ -83,6 +86,25 @@ fn gives_orders(document: &Document) -> bool {
             crate::scan::gives_orders(window.unwrap_or_default())
         })
     };
-    (document.is_disguised() || CUES.is_match(&document.text().as_bytes().to_ascii_lowercase()))
-        && document.root().strings().any(in_string)
+    (document.is_disguised() || has_cue(document.text().as_bytes())) && document.root().strings().any(in_string)
+}
+
+/// Lowers a piece at a time, since a copy of a large result costs more than the search.
+fn has_cue(text: &[u8]) -> bool {
+    (0..text.len()).step_by(PIECE).any(|start| {
+        let piece = text.get(start..text.len().min(start + PIECE + LONGEST_CUE)).unwrap_or_default();
+        CUES.is_match(&piece.to_ascii_lowercase())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cue_is_found_in_any_case_and_across_pieces() {
+        let with = |cue: &str, at: usize| has_cue((" ".repeat(at) + cue).as_bytes());
+        assert!((PIECE - 20..PIECE + 2).all(|at| with("InStRuCtIoN", at) && with("\u{e0041}", at)));
+        assert!(!with("structure", PIECE - 4));
+    }
 }
