@@ -3,7 +3,6 @@
 import json
 import socket
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from support import Json
 from support.installation import Installation, free_port
-from support.process import PATIENCE, Launch, eventually
+from support.process import PATIENCE, Launch, eventually, repeating
 
 HERE = Path(__file__).parent
 # With -B, since it is not given the variable that keeps bytecode out of the source tree.
@@ -58,7 +57,6 @@ def listening(launch: Launch, port: int) -> Iterator[str]:
 def approving_at_once(sint: Installation, tools: set[str]) -> Iterator[None]:
     """Meanwhile, approves held calls of these tools and denies the rest, faster than a command could be started."""
     headers = {"Authorization": f"Bearer {sint.run('approver', 'token').strip()}"}
-    finished = threading.Event()
 
     def ask(method: str, path: str) -> Json:
         status, body = _request(sint.admin_url, method, path, headers)
@@ -66,17 +64,11 @@ def approving_at_once(sint: Installation, tools: set[str]) -> Iterator[None]:
         return dict(json.loads(body))
 
     def vote() -> None:
-        while not finished.wait(0.03):
-            for request in ask("GET", "/v1/approvals?status=pending")["approvals"]:
-                ask("POST", f"/v1/approvals/{request['id']}/{'approve' if request['tool'] in tools else 'deny'}")
+        for request in ask("GET", "/v1/approvals?status=pending")["approvals"]:
+            ask("POST", f"/v1/approvals/{request['id']}/{'approve' if request['tool'] in tools else 'deny'}")
 
-    approver = threading.Thread(target=vote)
-    approver.start()
-    try:
+    with repeating(vote, 0.03):
         yield
-    finally:
-        finished.set()
-        approver.join()
 
 
 @contextmanager

@@ -3,13 +3,12 @@
 import json
 import os
 import socket
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from support import Json
-from support.process import Launch, eventually
+from support.process import Launch, eventually, repeating
 
 
 def free_port() -> int:
@@ -61,20 +60,13 @@ class Installation:
     @contextmanager
     def approving(self, *prefixes: str) -> Iterator[None]:
         """Meanwhile, approves each held call of a tool whose name starts with one of these, and denies the rest."""
-        finished = threading.Event()
 
         def vote() -> None:
-            while not finished.wait(0.2):
-                for request in self.pending():
-                    self.run("approve" if request["tool"].startswith(prefixes) else "deny", request["id"])
+            for request in self.pending():
+                self.run("approve" if request["tool"].startswith(prefixes) else "deny", request["id"])
 
-        approver = threading.Thread(target=vote)
-        approver.start()
-        try:
+        with repeating(vote, 0.2):
             yield
-        finally:
-            finished.set()
-            approver.join()
 
     def curl(self, method: str, path: str, bearer: str | None) -> tuple[int, Json]:
         """The status and body of one request to the admin API."""

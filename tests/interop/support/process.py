@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -72,3 +73,21 @@ def eventually(look: Callable[[], T | None], what: str) -> T:
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.05)
     return found
+
+
+@contextmanager
+def repeating(action: Callable[[], None], pause: float) -> Iterator[None]:
+    """Meanwhile, does `action` again and again on another thread."""
+    finished = threading.Event()
+
+    def repeat() -> None:
+        while not finished.wait(pause):
+            action()
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        thread.join()
