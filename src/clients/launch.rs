@@ -87,7 +87,7 @@ impl Listing {
     }
 
     fn remote(&self, url: &str) -> Result<Launch> {
-        ensure!(!matches!(self.text("type"), Some("sse" | "ws")), "it does not speak Streamable HTTP");
+        ensure!(self.text("type") != Some("ws"), "it speaks WebSocket, which sint does not");
         let url = Some(self.literal(url)?.parse().ok().context("its URL is not valid")?);
         let values = self.headers().map(|(name, value)| self.variable(&header_variable(name), value));
         let headers = self.headers().map(|(name, _)| (name.clone(), Credential::Env(header_variable(name)))).collect();

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from support.client import Persona, text_of
+from support.client import Persona, connect, text_of
 from support.daemon import listening, preloading, serving
 from support.inspector import inspector_cli
 from support.installation import Installation, free_port
@@ -32,6 +32,19 @@ def twins(shared_sint: Installation, name: str) -> Iterator[Twins]:
     with connect_twins(shared_sint.program(SERVER), shared_sint.entry(name), SAMPLER) as twins:
         twins.greet()
         yield twins
+
+
+def test_install_protects_an_sse_entry(sint: Installation) -> None:
+    port, config = free_port(), sint.user_home / "mcp.json"
+    server = preloading(sint.program(SERVER, "sse"), "loopback.cjs").with_env(PORT=str(port))
+    with listening(server, port) as origin:
+        config.write_text(json.dumps({"mcpServers": {"old": {"type": "sse", "url": origin + PATHS["sse"]}}}))
+        sint.run("install", "--client", "claude-code", "--file", config)
+        entry = json.loads(config.read_text())["mcpServers"]["sint-old"]
+        assert entry["type"] == "stdio"
+        with connect(sint.program(entry["command"], *entry["args"]), Persona()) as client:
+            client.greet()
+            assert "hello" in text_of(client.result("tools/call", {"name": "echo", "arguments": {"message": "hello"}}))
 
 
 def test_calls_prompts_and_resources(twins: Twins) -> None:
