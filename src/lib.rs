@@ -33,6 +33,7 @@ pub mod audit;
 pub mod store;
 
 pub mod listener;
+pub mod outbound;
 
 pub mod config;
 

@@ -144,7 +144,7 @@ pub struct Api {
 
 impl Api {
     pub fn new(base: Url, voter: Voter) -> Result<Box<Self>> {
-        let client = crate::upstream::http_client(&base).timeout(Duration::from_secs(30)).build()?;
+        let client = crate::outbound::http_client(&base).timeout(Duration::from_secs(30)).build()?;
         Ok(Box::new(Self { client, base, voter }))
     }
 
@@ -158,7 +158,7 @@ impl Api {
 
     pub async fn send<T: DeserializeOwned>(&self, request: reqwest::RequestBuilder) -> Result<T> {
         let bearer = self.voter.bearer(Power::Read, Timestamp::now() + Duration::from_secs(300));
-        let unreachable = |error| anyhow!("cannot reach sint at {}: {}", self.base, crate::upstream::describe(error));
+        let unreachable = |error| anyhow!("cannot reach sint at {}: {}", self.base, crate::outbound::describe(error));
         let response = request.bearer_auth(bearer.reveal()).send().await.map_err(unreachable)?;
         let (status, body) = (response.status(), response.bytes().await.map_err(unreachable)?);
         let not_sint = |_| anyhow!("{} answered {status}, and not as sint's admin API does; check --url", self.base);

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 
 use super::{Place, print};
-use crate::upstream::{describe, http_client};
+use crate::outbound::{describe, http_client};
 
 #[derive(Args)]
 #[command(after_help = "For a health check in an image that has no curl.\n\nExample:\n  sint health")]

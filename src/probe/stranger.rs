@@ -8,9 +8,9 @@ use url::Url;
 
 use super::bare;
 use crate::mcp::{self, Era, headers};
+use crate::outbound::{http_client, is_loopback};
 use crate::scan::Http;
 use crate::secret::Masker;
-use crate::upstream::{http_client, is_loopback};
 
 /// Only ever sent as a header, and reserved so that it is nobody's.
 const FOREIGN: &str = "https://sint-scan.invalid";

@@ -3,7 +3,6 @@
 //! A request gets here in two ways only: as an [`Admitted`] from the gate, or as a [`Query`], which cannot call a tool.
 
 mod child;
-mod client;
 pub mod confine;
 mod environment;
 pub mod group;
@@ -15,7 +14,6 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-pub use client::{describe, http_client, is_loopback};
 pub use confine::protection;
 pub use environment::{Environment, is_base, program, reduced_path};
 pub use outbox::{Drain, Kind, Outbox, Outgoing};

@@ -8,8 +8,8 @@ use reqwest::StatusCode;
 
 use super::notice::Notice;
 use crate::config::{Config, Webhook, WebhookFormat};
+use crate::outbound::{describe, http_client};
 use crate::time::Timestamp;
-use crate::upstream::{describe, http_client};
 
 /// The seconds between attempts. They end before a request would expire by default.
 pub const PAUSES: [u64; 5] = [1, 4, 15, 60, 240];

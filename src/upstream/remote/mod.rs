@@ -16,9 +16,10 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::timeout;
 use url::Url;
 
-use super::{Arrival, Drain, Failure, Life, Outbox, Outgoing, describe, http_client, is_loopback};
+use super::{Arrival, Drain, Failure, Life, Outbox, Outgoing};
 use crate::config::{Config, Credential, Server};
 use crate::mcp::headers;
+use crate::outbound::{describe, http_client, is_loopback};
 use crate::secret::Masker;
 
 /// For a notification, an answer or a goodbye, each of which a server accepts at once.

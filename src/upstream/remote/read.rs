@@ -13,8 +13,9 @@ use tokio::time::{sleep, timeout};
 
 use super::{ACCEPT_WAIT, Remote};
 use crate::mcp::{Frame, FrameError, Packet};
+use crate::outbound::describe;
 use crate::text::brief;
-use crate::upstream::{Arrival, Failure, describe};
+use crate::upstream::{Arrival, Failure};
 
 const EVENT_STREAM: &str = "text/event-stream";
 const RETRY: Duration = Duration::from_secs(1);
