@@ -33,9 +33,10 @@ pub mod audit;
 pub mod store;
 
 pub mod listener;
-pub mod outbound;
 
 pub mod config;
+
+pub mod outbound;
 
 pub mod policy;
 
@@ -43,6 +44,7 @@ pub mod approval;
 pub mod token;
 
 pub mod matcher;
+pub mod oidc;
 
 pub mod lock;
 

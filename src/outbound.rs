@@ -32,3 +32,26 @@ pub fn describe(error: reqwest::Error) -> String {
         .map(ToString::to_string)
         .unwrap_or_default()
 }
+
+/// Whether nobody else on a network can read or change what goes to `url`.
+pub fn is_private(url: &Url) -> bool {
+    url.scheme() == "https" || url.scheme() == "http" && is_loopback(url)
+}
+
+/// A small JSON answer, within ten seconds. The error goes after the name of whoever was asked.
+pub async fn fetch_json<T: serde::de::DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<T, String> {
+    const LARGEST: usize = 1 << 20;
+    let unreachable = |error| format!("cannot be reached: {}", describe(error));
+    let (mut response, mut body) =
+        (request.timeout(Duration::from_secs(10)).send().await.map_err(unreachable)?, Vec::new());
+    while let Some(chunk) = response.chunk().await.map_err(unreachable)?.filter(|_| body.len() <= LARGEST) {
+        body.extend_from_slice(&chunk);
+    }
+    if response.status().is_success() {
+        return serde_json::from_slice(&body).map_err(|_| "did not answer with the JSON that was expected".into());
+    }
+    let said: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
+    let code =
+        said.get("error").and_then(|code| code.as_str()).map(|code| format!(" ({})", crate::text::brief(code, 64)));
+    Err(format!("answered {}{}", response.status(), code.unwrap_or_default()))
+}

@@ -14,7 +14,8 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::auth::{Admin, Params};
 use super::{Problem, Shared};
-use crate::audit::{self, Bucket, Event, Filter, Tally};
+use crate::audit::{self, Bucket, Event, Filter, Shelf, Tally};
+use crate::gate::Installation;
 use crate::time::Timestamp;
 
 #[derive(Deserialize, IntoParams)]
@@ -41,10 +42,11 @@ struct Entries {
     next_cursor: Option<String>,
 }
 
-async fn off_thread<T: Send + 'static>(
-    read: impl FnOnce() -> std::io::Result<T> + Send + 'static,
+async fn read<T: Send + 'static>(
+    installation: &Installation,
+    read: impl FnOnce(&Shelf) -> std::io::Result<T> + Send + 'static,
 ) -> Result<T, Problem> {
-    let outcome = tokio::task::spawn_blocking(read).await.map_err(std::io::Error::from).flatten();
+    let outcome = installation.shelf().with(read).await.flatten();
     outcome.map_err(|error| Problem::new(StatusCode::SERVICE_UNAVAILABLE, format!("cannot read the ledger: {error}")))
 }
 
@@ -60,10 +62,11 @@ pub(super) async fn entries(
         .map(|cursor| cursor.parse())
         .transpose()
         .map_err(|()| Problem::bad_request("`cursor` must be a page's `next_cursor`"))?;
-    let (folder, limit) = (installation.rules().config.layout.audit(), limit.unwrap_or(100).clamp(1, 10_000));
-    let mut records =
-        off_thread(move || audit::latest(&folder, &Filter { server, tool, caller, event, since, before }, limit))
-            .await?;
+    let limit = limit.unwrap_or(100).clamp(1, 10_000);
+    let mut records = read(&installation, move |shelf| {
+        audit::latest(shelf, &Filter { server, tool, caller, event, since, before }, limit)
+    })
+    .await?;
     records.reverse();
     if format.as_deref() == Some("csv") {
         return Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], audit::to_csv(&records)).into_response());
@@ -94,12 +97,12 @@ pub(super) async fn chart(
     _: Admin,
     Params(stretch): Params<Stretch>,
 ) -> Result<Json<Chart>, Problem> {
-    let (folder, now) = (installation.rules().config.layout.audit(), Timestamp::now());
+    let now = Timestamp::now();
     let (since, count) = (
         stretch.since.unwrap_or(now.minus(Duration::from_secs(24 * 3600))),
         stretch.buckets.unwrap_or(48).clamp(1, 1000),
     );
-    Ok(Json(Chart { buckets: off_thread(move || tally.lock().chart(&folder, since, now, count)).await? }))
+    Ok(Json(Chart { buckets: read(&installation, move |shelf| tally.lock().chart(shelf, since, now, count)).await? }))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -115,9 +118,8 @@ pub(super) struct Chain {
 /// Verify the whole ledger
 #[utoipa::path(get, path = "/v1/audit/chain", responses((status = 200, description = "Its state", body = Chain), Problem))]
 pub(super) async fn chain(State(installation): Shared, _: Admin) -> Result<Json<Chain>, Problem> {
-    let (folder, key) = (installation.rules().config.layout.audit(), installation.ledger.public_key());
-    let checkpoints = installation.store.checkpoints().await?;
-    let outcome = off_thread(move || Ok(audit::verify(&folder, checkpoints, &key))).await?;
+    let key = installation.ledger.public_key();
+    let outcome = read(&installation, move |shelf| Ok(audit::verify(shelf, &key))).await?;
     let fault = outcome.as_ref().err().map(ToString::to_string);
     let audit::Summary { files, entries, unsigned, .. } = outcome.unwrap_or_default();
     Ok(Json(Chain { intact: fault.is_none(), entries, files, unsigned, fault }))

@@ -9,7 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::auth::{Admin, Body, Params};
 use super::grants::{common_folder, permanent_rule, real_folder};
 use super::{Problem, Shared};
-use crate::approval::{Approval, Ballot, Choice, Grant, Status, Vote, Voter};
+use crate::approval::{Approval, Ballot, Choice, Grant, Seats, Status, Vote, Voter};
 use crate::digest::Digest;
 use crate::gate::Installation;
 use crate::json::{self, Document};
@@ -40,6 +40,8 @@ pub struct ApprovalView {
     pub digest: Digest,
     pub needed: usize,
     pub panel: Vec<String>,
+    /// Who may vote besides, by signing in.
+    pub open_to: Option<Seats>,
     pub votes: Vec<Ballot>,
     /// Whether approving it may leave a grant.
     pub grantable: bool,
@@ -77,6 +79,7 @@ impl From<Approval> for ApprovalView {
             votes: approval.ballots().collect(),
             needed: approval.terms.quorum.needed(),
             panel: approval.terms.quorum.panel().iter().cloned().collect(),
+            open_to: approval.terms.quorum.open().cloned(),
             id: approval.id,
             tier: approval.terms.tier,
             reasons: approval.terms.reasons,
@@ -246,7 +249,5 @@ async fn vote(
             ApprovalView::from(installation.queue.get(id).await?).vote(admin.voter()?, choice, body.comment, body.grant)
         }
     };
-    let approval = installation.queue.vote(id, vote, &installation.rules().policy.approvers).await?;
-    installation.nudge();
-    Ok(Json(approval.into()))
+    Ok(Json(installation.vote(id, vote).await?.into()))
 }

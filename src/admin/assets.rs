@@ -17,6 +17,7 @@ const FILES: &[(&str, &str)] = files![
     "icon.svg",
     "main.js",
     "api.js",
+    "sign-in.js",
     "dom.js",
     "arguments.js",
     "queue.js",

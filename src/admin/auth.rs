@@ -9,7 +9,7 @@ use axum::http::{StatusCode, header};
 use serde::de::DeserializeOwned;
 
 use super::Problem;
-use crate::approval::{Certificate, CredentialError, Power, Voter};
+use crate::approval::{Certificate, CredentialError, Power, Presented, Voter};
 use crate::gate::Installation;
 use crate::json::Document;
 use crate::time::Timestamp;
@@ -22,12 +22,13 @@ pub struct Admin {
 }
 
 impl Admin {
-    pub fn authenticate(parts: &Parts, installation: &Installation, least: Power) -> Result<Self, Problem> {
+    pub async fn authenticate(parts: &Parts, installation: &Installation, least: Power) -> Result<Self, Problem> {
         let missing = "send `Authorization: Bearer TOKEN`, with a token from `sint approver token`";
         let text = crate::listener::bearer(parts.headers.get(header::AUTHORIZATION));
         let bearer = text.ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, missing))?;
-        let (certificate, voter) =
-            crate::approval::authenticate(bearer, &installation.rules().policy.approvers, Timestamp::now())?;
+        let presented: Presented = bearer.parse()?;
+        let roster = installation.roster(presented.warrant.id_token().as_slice()).await?;
+        let (certificate, voter) = presented.verify(&roster, Timestamp::now())?;
         if certificate.power < least {
             return Err(CredentialError::TooWeak.into());
         }
@@ -55,7 +56,7 @@ impl FromRequestParts<Arc<Installation>> for Admin {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, installation: &Arc<Installation>) -> Result<Self, Problem> {
-        Self::authenticate(parts, installation, Power::Read)
+        Self::authenticate(parts, installation, Power::Read).await
     }
 }
 

@@ -47,7 +47,7 @@ impl Follower {
         tokio::time::sleep(PACE).await;
         let changed = tokio::time::timeout(QUIET, self.changes.changed()).await.is_ok();
         // Held calls have secrets in them, so a removed approver's stream must end too.
-        Admin::authenticate(&self.parts, &self.installation, Power::Read).ok()?;
+        Admin::authenticate(&self.parts, &self.installation, Power::Read).await.ok()?;
         if !changed {
             return Some((vec![Event::default().comment("")], self));
         }

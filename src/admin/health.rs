@@ -29,7 +29,7 @@ pub(super) async fn ready(State(installation): Shared) -> Result<&'static str, P
 /// A bearer from `sint approver token --power metrics` can read these and nothing else.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "OpenMetrics text", body = str), Problem))]
 pub(super) async fn metrics(State(installation): Shared, parts: Parts) -> Result<impl IntoResponse, Problem> {
-    Admin::authenticate(&parts, &installation, Power::Metrics)?;
+    Admin::authenticate(&parts, &installation, Power::Metrics).await?;
     Ok((
         [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
         installation.report_metrics().await?,

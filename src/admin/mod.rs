@@ -13,6 +13,7 @@ mod pairing;
 mod problem;
 mod reseal;
 mod servers;
+mod sign_in;
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -77,6 +78,8 @@ fn router(installation: Arc<Installation>) -> Router {
         .routes(routes!(activity::chain))
         .routes(routes!(pairing::open, pairing::wait, pairing::certify))
         .routes(routes!(pairing::claim))
+        .routes(routes!(sign_in::offer, sign_in::begin))
+        .routes(routes!(sign_in::finish))
         .split_for_parts();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("approver", bearer);
@@ -89,7 +92,6 @@ fn router(installation: Arc<Installation>) -> Router {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method")
         })
         .layer(axum::middleware::map_response(harden))
-        .layer(Extension(pairing::Pairings::default()))
         .layer(Extension(Arc::<parking_lot::Mutex<crate::audit::Tally>>::default()))
         .layer(DefaultBodyLimit::max(MAX_BODY))
         .layer(GlobalConcurrencyLimitLayer::new(MAX_REQUESTS))

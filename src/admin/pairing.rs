@@ -2,25 +2,26 @@
 //!
 //! Only the two ends know the link's code. This process sees its digest, and so cannot have a key of its own certified.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::Path;
+use axum::Json;
+use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use axum::{Extension, Json};
-use dashmap::DashMap;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::sync::SetOnce;
-use tokio::time::{Instant, timeout};
 use utoipa::ToSchema;
 
-use super::Problem;
 use super::auth::{Admin, Body};
+use super::{Problem, Shared};
+use crate::gate::Installation;
+use crate::json;
 use crate::key::{PublicKey, Signed};
+use crate::store::{Pairing, StoreError};
+use crate::time::Timestamp;
 
 pub const LINK_LIFE: Duration = Duration::from_secs(300);
 const POLL: Duration = Duration::from_secs(20);
-const MAX_OPEN: usize = 16;
+const MAX_OPEN: i64 = 16;
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -44,65 +45,59 @@ pub struct Certified {
     pub certificate: Signed,
 }
 
-pub(super) struct Pairing {
-    opened: Instant,
-    claim: SetOnce<Claim>,
-    answer: SetOnce<Certified>,
-}
-
-pub(super) type Pairings = Arc<DashMap<String, Arc<Pairing>>>;
-
 fn gone() -> Problem {
     Problem::new(StatusCode::NOT_FOUND, "this link has been used or has expired; run `sint console` for a new one")
 }
 
-fn find(pairings: &Pairings, id: &str) -> Result<Arc<Pairing>, Problem> {
-    pairings
-        .get(id)
-        .filter(|pairing| pairing.opened.elapsed() < LINK_LIFE)
-        .map(|pairing| pairing.clone())
-        .ok_or_else(gone)
+/// Waits a while for one part of a pairing.
+async fn awaited<T: DeserializeOwned>(
+    installation: &Installation,
+    id: &str,
+    part: fn(Pairing) -> Option<String>,
+) -> Result<Option<T>, Problem> {
+    let (mut changes, deadline) = (installation.changes(), tokio::time::Instant::now() + POLL);
+    loop {
+        if let Some(text) = part(installation.store.pairing(id, Timestamp::now()).await?.ok_or_else(gone)?) {
+            return Ok(Some(serde_json::from_str(&text).map_err(StoreError::from)?));
+        }
+        if tokio::time::timeout_at(deadline, changes.changed()).await.is_err() {
+            return Ok(None);
+        }
+    }
 }
 
 /// Open a pairing, named by the SHA-256 of its code
 #[utoipa::path(put, path = "/v1/pairings/{id}", params(("id" = String, Path)), responses((status = 200, description = "Opened"), Problem))]
-pub(super) async fn open(
-    Extension(pairings): Extension<Pairings>,
-    _: Admin,
-    Path(id): Path<String>,
-) -> Result<Json<()>, Problem> {
-    pairings.retain(|_, pairing| pairing.opened.elapsed() < LINK_LIFE && !pairing.answer.initialized());
-    if pairings.len() >= MAX_OPEN {
+pub(super) async fn open(State(installation): Shared, _: Admin, Path(id): Path<String>) -> Result<Json<()>, Problem> {
+    let now = Timestamp::now();
+    if !installation.store.open_pairing(&id, now + LINK_LIFE, MAX_OPEN, now).await? {
         return Err(Problem::new(
             StatusCode::TOO_MANY_REQUESTS,
             "too many links are waiting to be opened; try again in five minutes",
         ));
     }
-    pairings
-        .entry(id)
-        .or_insert_with(|| Arc::new(Pairing { opened: Instant::now(), claim: SetOnce::new(), answer: SetOnce::new() }));
     Ok(Json(()))
 }
 
 /// Wait a while for a browser's claim
 #[utoipa::path(get, path = "/v1/pairings/{id}", params(("id" = String, Path)), responses((status = 200, description = "Null if none came yet", body = Option<Claim>), Problem))]
 pub(super) async fn wait(
-    Extension(pairings): Extension<Pairings>,
+    State(installation): Shared,
     _: Admin,
     Path(id): Path<String>,
 ) -> Result<Json<Option<Claim>>, Problem> {
-    Ok(Json(timeout(POLL, find(&pairings, &id)?.claim.wait()).await.ok().cloned()))
+    awaited(&installation, &id, |pairing| pairing.claim).await.map(Json)
 }
 
 /// Answer the claim
 #[utoipa::path(post, path = "/v1/pairings/{id}", params(("id" = String, Path)), request_body = Certified, responses((status = 200, description = "Passed on"), Problem))]
 pub(super) async fn certify(
-    Extension(pairings): Extension<Pairings>,
+    State(installation): Shared,
     _: Admin,
     Path(id): Path<String>,
     Body(answer): Body<Certified>,
 ) -> Result<Json<()>, Problem> {
-    find(&pairings, &id)?.answer.set(answer).map(Json).map_err(|_| gone())
+    installation.store.answer_pairing(&id, &json::to_string(&answer)).await?.then_some(Json(())).ok_or_else(gone)
 }
 
 /// Claim a pairing for a browser's key; only the first claim counts
@@ -110,11 +105,14 @@ pub(super) async fn certify(
     (status = 200, description = "The certificate", body = Certified), Problem,
 ))]
 pub(super) async fn claim(
-    Extension(pairings): Extension<Pairings>,
+    State(installation): Shared,
     Path(id): Path<String>,
     Body(claim): Body<Claim>,
 ) -> Result<Json<Certified>, Problem> {
-    let pairing = find(&pairings, &id)?;
-    pairing.claim.set(claim).map_err(|_| gone())?;
-    timeout(POLL, pairing.answer.wait()).await.map(|answer| Json(answer.clone())).map_err(|_| gone())
+    // Read first, so that a stranger's guesses write nothing.
+    let is_free = installation.store.pairing(&id, Timestamp::now()).await?.is_some_and(|own| own.claim.is_none());
+    if !is_free || !installation.store.claim_pairing(&id, &json::to_string(&claim)).await? {
+        return Err(gone());
+    }
+    awaited(&installation, &id, |pairing| pairing.answer).await?.map(Json).ok_or_else(gone)
 }

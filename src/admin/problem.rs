@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::openapi::{Content, Ref, RefOr, ResponseBuilder};
 
 use crate::approval::{CredentialError, VoteError};
-use crate::gate::ChangeError;
+use crate::gate::{ChangeError, ProviderError};
 use crate::queue::QueueError;
 use crate::store::StoreError;
 
@@ -67,6 +67,12 @@ impl From<CredentialError> for Problem {
     }
 }
 
+impl From<ProviderError> for Problem {
+    fn from(error: ProviderError) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+    }
+}
+
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
@@ -84,7 +90,7 @@ impl From<QueueError> for Problem {
             QueueError::Vote(VoteError::WrongStatement | VoteError::LongComment | VoteError::NotGrantable) => {
                 StatusCode::BAD_REQUEST
             }
-            QueueError::Store(_) | QueueError::Ledger(_) => StatusCode::SERVICE_UNAVAILABLE,
+            QueueError::Store(_) | QueueError::Provider(_) | QueueError::Ledger(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)
     }

@@ -5,10 +5,11 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use serde::Serialize;
 use serde_json::json;
+use serde_json::value::RawValue;
 
 use super::auth::Admin;
 use super::{ApprovalView, Problem, Shared};
-use crate::approval::{Quorum, Status, Terms};
+use crate::approval::{Quorum, Seats, Status, Terms};
 use crate::audit::{Entry, Event};
 use crate::config::files;
 use crate::digest::Digest;
@@ -86,8 +87,14 @@ async fn consent(
     let params = json!({"name": TOOL, "arguments": {"changes": drift.to_string()}});
     let call = json!({"caller": CALLER, "definition": Digest::of(lock.to_text()), "params": params, "server": name});
     let call = Document::parse(call.to_string()).map_err(conflict)?.root().canonical();
-    let quorum = Quorum::new(settings.quorum(), settings.approvers.keys().cloned().collect(), settings.approval.ttl.0)
-        .map_err(conflict)?;
+    let quorum = Quorum::new(
+        settings.quorum(),
+        &settings.approvers,
+        Seats::default(),
+        settings.sign_in().is_some(),
+        settings.approval.ttl.0,
+    )
+    .map_err(conflict)?;
     let reasons = vec![format!("{by} asks to accept these changes to the server.")];
     let terms = Terms {
         caller: CALLER.into(),
@@ -107,14 +114,18 @@ async fn consent(
     if request.status != Status::Approved {
         return Ok(Some(request.into()));
     }
-    let votes = queue.spend(&request.id, Digest::of(&call), &quorum, &settings.approvers).await?;
+    let (digest, roster) = (Digest::of(&call), installation.roster_for(&request.votes).await?);
+    let votes = queue.spend(&request.id, digest, &quorum, &roster).await?;
     let votes = votes.ok_or_else(|| conflict("its approval has been used, or no longer suffices"))?;
+    let call = RawValue::from_string(call).map_err(conflict)?;
     let entry = Entry {
         server: Some(name),
         by: Some(by),
         code: Some("resealed"),
         approval: Some(&request.id),
         votes: &votes,
+        digest: Some(digest),
+        call: Some(&call),
         ..Entry::of(Event::Admin)
     };
     installation.ledger.append(Timestamp::now(), &entry).map_err(conflict)?;

@@ -1,6 +1,6 @@
 //! Votes, and the credentials that sign them.
 //!
-//! Everything traces back to an approver's own key, so no key of the daemon's can forge a vote.
+//! Everything traces back to an approver's own key or their provider's, so no key of the daemon's can forge a vote.
 
 use std::str::FromStr;
 
@@ -8,9 +8,10 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
-use super::{Approvers, Grant};
+use super::{Grant, Person, Roster, SignIn};
 use crate::digest::Digest;
 use crate::key::{PublicKey, SecretKey, Signed, Statement};
+use crate::oidc::OidcError;
 use crate::text::brief;
 use crate::time::Timestamp;
 
@@ -29,6 +30,12 @@ pub enum CredentialError {
     Expired,
     #[error("the credential is read-only; get one that can vote from `sint approver token`")]
     TooWeak,
+    #[error("`{name}` is not in the group `{group}` at the provider, and so is no approver")]
+    NotInGroup { name: String, group: String },
+    #[error("`{0}` is the name of a listed approver who does not sign in as that; see their `signs_in_as`")]
+    NameTaken(String),
+    #[error(transparent)]
+    Provider(#[from] OidcError),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -83,17 +90,27 @@ impl Statement for Certificate {
     const PURPOSE: &'static str = "sint certificate 1";
 }
 
-impl Certificate {
-    fn open(signed: &Signed, approvers: &Approvers, at: Timestamp) -> Result<Self, CredentialError> {
-        let claimed: Self = signed.claimed().ok_or(CredentialError::Malformed)?;
-        let certificate: Self = signed_by(signed, &claimed.approver, approvers)?;
-        if at >= certificate.expires_at { Err(CredentialError::Expired) } else { Ok(certificate) }
-    }
+/// The word of an approver, or of their provider, that a key acts for them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(untagged)]
+pub enum Warrant {
+    Certificate(Signed),
+    SignIn(SignIn),
 }
 
-fn signed_by<S: Statement>(signed: &Signed, approver: &str, approvers: &Approvers) -> Result<S, CredentialError> {
-    let statement = approvers.get(approver).and_then(|approver| signed.open(&approver.keys));
-    statement.ok_or_else(|| CredentialError::UnknownKey(brief(approver, 64)))
+impl Warrant {
+    pub fn id_token(&self) -> Option<String> {
+        if let Self::SignIn(sign_in) = self { Some(sign_in.id_token()) } else { None }
+    }
+
+    fn open(&self, roster: &Roster, at: Timestamp) -> Result<(Certificate, Person), CredentialError> {
+        let (certificate, person): (Certificate, _) = match self {
+            Self::SignIn(sign_in) => roster.admit(sign_in, at)?,
+            Self::Certificate(signed) => roster
+                .signed_by(signed, &signed.claimed::<Certificate>().ok_or(CredentialError::Malformed)?.approver)?,
+        };
+        if at >= certificate.expires_at { Err(CredentialError::Expired) } else { Ok((certificate, person)) }
+    }
 }
 
 /// A signed [`Ballot`], with the certificate of the key that signed it unless that is the approver's own.
@@ -102,7 +119,7 @@ fn signed_by<S: Statement>(signed: &Signed, approver: &str, approvers: &Approver
 pub struct Vote {
     pub ballot: Signed,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub certificate: Option<Signed>,
+    pub certificate: Option<Warrant>,
 }
 
 impl Vote {
@@ -111,15 +128,15 @@ impl Vote {
         self.ballot.claimed()
     }
 
-    pub fn verify(&self, approvers: &Approvers) -> Result<Ballot, CredentialError> {
+    pub fn verify(&self, roster: &Roster) -> Result<(Ballot, Person), CredentialError> {
         let claimed = self.claimed().ok_or(CredentialError::Malformed)?;
-        let Some(certificate) = &self.certificate else { return signed_by(&self.ballot, &claimed.approver, approvers) };
-        let certificate = Certificate::open(certificate, approvers, claimed.at)?;
+        let Some(warrant) = &self.certificate else { return roster.signed_by(&self.ballot, &claimed.approver) };
+        let (certificate, person) = warrant.open(roster, claimed.at)?;
         if certificate.power < Power::Vote {
             return Err(CredentialError::TooWeak);
         }
-        let ballot = self.ballot.open([&certificate.key]).filter(|_| certificate.approver == claimed.approver);
-        ballot.ok_or_else(|| CredentialError::UnknownKey(brief(&claimed.approver, 64)))
+        let ballot = self.ballot.open([&certificate.key]).filter(|_| person.is(&claimed.approver));
+        Ok((ballot.ok_or_else(|| CredentialError::UnknownKey(brief(&claimed.approver, 64)))?, person))
     }
 }
 
@@ -128,7 +145,7 @@ impl Vote {
 pub struct Voter {
     pub name: String,
     key: SecretKey,
-    certificate: Option<Signed>,
+    certificate: Option<Warrant>,
 }
 
 impl Voter {
@@ -181,29 +198,6 @@ impl Bearer {
         let fields = crate::json::to_string(&(&self.certificate, self.key.reveal()));
         format!("{BEARER_PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(fields))
     }
-
-    pub fn verify(self, approvers: &Approvers, now: Timestamp) -> Result<(Voter, Certificate), CredentialError> {
-        let certificate = Certificate::open(&self.certificate, approvers, now)?;
-        // Certificates are on record, so holding one proves nothing without its key.
-        if certificate.key != self.key.public() {
-            return Err(CredentialError::Malformed);
-        }
-        let name = certificate.approver.clone();
-        Ok((Voter { name, key: self.key, certificate: Some(self.certificate) }, certificate))
-    }
-}
-
-impl FromStr for Bearer {
-    type Err = CredentialError;
-
-    fn from_str(text: &str) -> Result<Self, CredentialError> {
-        let read = || {
-            let fields = BASE64_URL_SAFE_NO_PAD.decode(text.strip_prefix(BEARER_PREFIX)?).ok()?;
-            let (certificate, key): (Signed, String) = serde_json::from_slice(&fields).ok()?;
-            Some(Self { certificate, key: key.parse().ok()? })
-        };
-        read().ok_or(CredentialError::Malformed)
-    }
 }
 
 /// What a browser, whose key cannot leave it, signs in place of showing that key.
@@ -216,22 +210,49 @@ impl Statement for Session {
     const PURPOSE: &'static str = "sint session 1";
 }
 
-/// The certificate behind either kind of bearer, and the means to sign votes if it is the kind that carries them.
-pub fn authenticate(
-    bearer: &str,
-    approvers: &Approvers,
-    now: Timestamp,
-) -> Result<(Certificate, Option<Voter>), CredentialError> {
-    let Some(encoded) = bearer.strip_prefix(SESSION_PREFIX) else {
-        return bearer.parse::<Bearer>()?.verify(approvers, now).map(|(voter, certificate)| (certificate, Some(voter)));
-    };
-    let parts = BASE64_URL_SAFE_NO_PAD.decode(encoded).ok().and_then(|json| serde_json::from_slice(&json).ok());
-    let (certificate, proof): (Signed, Signed) = parts.ok_or(CredentialError::Malformed)?;
-    let certificate = Certificate::open(&certificate, approvers, now)?;
-    let Session { expires_at } = proof.open([&certificate.key]).ok_or(CredentialError::Malformed)?;
-    if now < expires_at && expires_at <= now + LONGEST_SESSION {
-        Ok((certificate, None))
-    } else {
-        Err(CredentialError::Expired)
+/// What an `Authorization` header holds, not yet checked.
+pub struct Presented {
+    pub warrant: Warrant,
+    proof: Proof,
+}
+
+/// Certificates are on record, so holding one proves nothing without its key.
+enum Proof {
+    Key(Box<SecretKey>),
+    Session(Signed),
+}
+
+impl FromStr for Presented {
+    type Err = CredentialError;
+
+    fn from_str(text: &str) -> Result<Self, CredentialError> {
+        fn parts<T: serde::de::DeserializeOwned>(text: &str, prefix: &str) -> Option<(Warrant, T)> {
+            serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(text.strip_prefix(prefix)?).ok()?).ok()
+        }
+        let session =
+            parts(text, SESSION_PREFIX).map(|(warrant, proof)| Self { warrant, proof: Proof::Session(proof) });
+        let bearer = || {
+            let (warrant, key): (_, String) = parts(text, BEARER_PREFIX)?;
+            Some(Self { warrant, proof: Proof::Key(Box::new(key.parse().ok()?)) })
+        };
+        session.or_else(bearer).ok_or(CredentialError::Malformed)
+    }
+}
+
+impl Presented {
+    /// Its certificate, and the means to sign votes if it is the kind that carries them.
+    pub fn verify(self, roster: &Roster, now: Timestamp) -> Result<(Certificate, Option<Voter>), CredentialError> {
+        let (certificate, Person { name, .. }) = self.warrant.open(roster, now)?;
+        match self.proof {
+            Proof::Key(key) if certificate.key == key.public() => {
+                Ok((certificate, Some(Voter { name, key: *key, certificate: Some(self.warrant) })))
+            }
+            Proof::Key(_) => Err(CredentialError::Malformed),
+            Proof::Session(proof) => {
+                let Session { expires_at } = proof.open([&certificate.key]).ok_or(CredentialError::Malformed)?;
+                let is_live = now < expires_at && expires_at <= now + LONGEST_SESSION;
+                if is_live { Ok((certificate, None)) } else { Err(CredentialError::Expired) }
+            }
+        }
     }
 }

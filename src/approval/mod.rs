@@ -5,15 +5,16 @@
 mod credential;
 mod grant;
 mod quorum;
+mod roster;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
-pub use credential::{Ballot, Bearer, Certificate, Choice, CredentialError, Power, Vote, Voter, authenticate};
+pub use credential::{Ballot, Bearer, Certificate, Choice, CredentialError, Power, Presented, Vote, Voter, Warrant};
 pub use grant::Grant;
-pub use quorum::{Approver, Approvers, Quorum, QuorumError};
+pub use quorum::{Quorum, QuorumError, Seats};
+pub use roster::{Admission, Approver, Approvers, Authority, Person, Roster, SignIn};
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
@@ -108,8 +109,8 @@ impl Approval {
     }
 
     /// Counts `vote`, and settles the request if that decides it.
-    pub fn cast(&mut self, vote: Vote, approvers: &Approvers, now: Timestamp) -> Result<Ballot, VoteError> {
-        let ballot = vote.verify(approvers)?;
+    pub fn cast(&mut self, vote: Vote, roster: &Roster, now: Timestamp) -> Result<(Ballot, Person), VoteError> {
+        let (ballot, person) = vote.verify(roster)?;
         match self.status_at(now) {
             Status::Pending => {}
             settled => return Err(VoteError::Settled(settled)),
@@ -123,34 +124,33 @@ impl Approval {
         if ballot.grant.as_ref().is_some_and(|grant| ballot.decision == Choice::Deny || !grant.fits(self, ballot.at)) {
             return Err(VoteError::NotGrantable);
         }
-        if !self.terms.quorum.seats(&ballot.approver) {
+        if !self.terms.quorum.seats(&person) {
             return Err(VoteError::NotOnPanel(ballot.approver));
         }
-        let mut ayes = self.ayes(self.digest, approvers, now).map(|(name, _)| name).collect::<BTreeSet<_>>();
+        let ayes = self.ayes(self.digest, &self.terms.quorum, roster, now);
+        let (count, has_voted) = (ayes.len() + 1, ayes.iter().any(|(other, _)| other.is_same_as(&person)));
         if ballot.decision == Choice::Approve {
             // Otherwise an approver could be shown one call and sign for another.
             if Digest::of(&self.call) != self.digest {
                 return Err(VoteError::Altered);
             }
-            if !ayes.insert(ballot.approver.clone()) {
+            if has_voted {
                 return Err(VoteError::AlreadyVoted(ballot.approver));
             }
         }
         self.votes.push(vote);
         self.status = match ballot.decision {
             Choice::Deny => Status::Denied,
-            Choice::Approve if ayes.len() >= self.terms.quorum.needed() => Status::Approved,
-            Choice::Approve => return Ok(ballot),
+            Choice::Approve if count >= self.terms.quorum.needed() => Status::Approved,
+            Choice::Approve => return Ok((ballot, person)),
         };
         self.expires_at = now + self.terms.quorum.ttl();
-        Ok(ballot)
+        Ok((ballot, person))
     }
 
     /// The votes that permit the call with `digest`, if they meet both this request's quorum and today's.
-    pub fn proof(&self, digest: Digest, today: &Quorum, approvers: &Approvers, now: Timestamp) -> Option<Vec<Vote>> {
-        let mut counted = BTreeSet::new();
-        let ayes = self.ayes(digest, approvers, now);
-        let votes: Vec<_> = ayes.filter(|(name, _)| today.seats(name) && counted.insert(name.clone())).collect();
+    pub fn proof(&self, digest: Digest, today: &Quorum, roster: &Roster, now: Timestamp) -> Option<Vec<Vote>> {
+        let votes = self.ayes(digest, today, roster, now);
         let needed = self.terms.quorum.needed().max(today.needed());
         (self.status_at(now) == Status::Approved && votes.len() >= needed)
             .then(|| votes.into_iter().map(|(_, vote)| vote.clone()).collect())
@@ -160,19 +160,20 @@ impl Approval {
         ballot.request == self.id && ballot.digest == digest
     }
 
-    fn ayes<'a>(
-        &'a self,
-        digest: Digest,
-        approvers: &'a Approvers,
-        now: Timestamp,
-    ) -> impl Iterator<Item = (String, &'a Vote)> {
+    /// One vote for each person who approves, and whom both quorums seat.
+    fn ayes(&self, digest: Digest, today: &Quorum, roster: &Roster, now: Timestamp) -> Vec<(Person, &Vote)> {
         // A request is open for its time to live, and may be spent for as long again.
         let oldest = now.minus(self.terms.quorum.ttl().saturating_mul(2).saturating_add(CLOCK_SKEW));
-        self.votes.iter().filter_map(move |vote| {
-            let ballot = vote.verify(approvers).ok()?;
-            let counts = self.is_subject_of(&ballot, digest) && ballot.decision == Choice::Approve;
-            (counts && ballot.at >= oldest && self.terms.quorum.seats(&ballot.approver))
-                .then_some((ballot.approver, vote))
-        })
+        let mut ayes = Vec::<(Person, _)>::new();
+        for vote in &self.votes {
+            let Ok((ballot, person)) = vote.verify(roster) else { continue };
+            let approves =
+                self.is_subject_of(&ballot, digest) && ballot.decision == Choice::Approve && ballot.at >= oldest;
+            let is_seated = self.terms.quorum.seats(&person) && today.seats(&person);
+            if approves && is_seated && !ayes.iter().any(|(other, _)| other.is_same_as(&person)) {
+                ayes.push((person, vote));
+            }
+        }
+        ayes
     }
 }

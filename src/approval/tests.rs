@@ -1,26 +1,30 @@
 use std::collections::BTreeMap;
 
+use serde_json::{Value, json};
+
 use super::*;
 use crate::key::SecretKey;
+use crate::oidc::{OidcError, fixture};
 
 const TTL: Duration = Duration::from_secs(900);
 
 /// A request that needs two of `a`, `b` and `c`; `d` is an approver off its panel.
 struct Desk {
     approval: Approval,
-    approvers: Approvers,
+    roster: Roster,
     voters: BTreeMap<&'static str, Voter>,
     now: Timestamp,
 }
 
 fn quorum(needed: usize, panel: &[&str]) -> Quorum {
-    Quorum::new(needed.try_into().unwrap(), panel.iter().map(|name| name.to_string()).collect(), TTL).unwrap()
+    let panel = panel.iter().map(|name| (name.to_string(), Approver::default())).collect();
+    Quorum::new(needed.try_into().unwrap(), &panel, Seats::default(), false, TTL).unwrap()
 }
 
 impl Desk {
     fn new() -> Self {
         let keys = ["a", "b", "c", "d"].map(|name| (name, SecretKey::generate()));
-        let approver = |key: &SecretKey| Approver { keys: vec![key.public()], groups: Vec::new() };
+        let approver = |key: &SecretKey| Approver { keys: vec![key.public()], ..Approver::default() };
         let now = Timestamp::from_seconds(1_000_000);
         let [caller, server, tool] = ["agent", "files", "bash"].map(String::from);
         let terms = Terms {
@@ -45,7 +49,10 @@ impl Desk {
                 created_at: now,
                 expires_at: now + TTL,
             },
-            approvers: keys.iter().map(|(name, key)| (name.to_string(), approver(key))).collect(),
+            roster: Roster {
+                approvers: keys.iter().map(|(name, key)| (name.to_string(), approver(key))).collect(),
+                sign_in: None,
+            },
             voters: keys.into_iter().map(|(name, key)| (name, Voter::new(name, key))).collect(),
             now,
         }
@@ -53,7 +60,7 @@ impl Desk {
 
     fn cast(&mut self, voter: &Voter, choice: Choice) -> Result<Status, VoteError> {
         let vote = voter.vote("r1", self.approval.digest, choice, None, self.now);
-        self.approval.cast(vote, &self.approvers, self.now).map(|_| self.approval.status)
+        self.approval.cast(vote, &self.roster, self.now).map(|_| self.approval.status)
     }
 
     fn approve(&mut self, name: &str) -> Result<Status, VoteError> {
@@ -62,11 +69,11 @@ impl Desk {
 
     fn by_bearer(&self, name: &str, power: Power) -> Voter {
         let text = self.voters[name].bearer(power, self.now + TTL).reveal();
-        text.parse::<Bearer>().unwrap().verify(&self.approvers, self.now).unwrap().0
+        text.parse::<Presented>().unwrap().verify(&self.roster, self.now).unwrap().1.unwrap()
     }
 
     fn permits(&self) -> bool {
-        self.approval.proof(self.approval.digest, &quorum(2, &["a", "b", "c"]), &self.approvers, self.now).is_some()
+        self.approval.proof(self.approval.digest, &quorum(2, &["a", "b", "c"]), &self.roster, self.now).is_some()
     }
 }
 
@@ -119,7 +126,7 @@ fn rows_are_not_trusted() {
 fn a_removed_approver_no_longer_counts() {
     let mut desk = Desk::new();
     desk.approve("a").and(desk.approve("b")).unwrap();
-    desk.approvers.remove("b");
+    desk.roster.approvers.remove("b");
     assert!(!desk.permits());
 }
 
@@ -129,4 +136,69 @@ fn a_read_only_bearer_cannot_vote_and_an_altered_call_cannot_be_approved() {
     assert_eq!(desk.cast(&desk.by_bearer("a", Power::Read), Choice::Approve), Err(CredentialError::TooWeak.into()));
     desk.approval.call = "{\"harmless\":true}".into();
     assert_eq!(desk.approve("a"), Err(VoteError::Altered));
+}
+
+impl Desk {
+    /// It needs two of the group `finance`, and is made for `boss@example.com`. `a` signs in as `ana@example.com`.
+    fn with_sign_in() -> Self {
+        let mut desk = Self::new();
+        let a = desk.roster.approvers.get_mut("a").unwrap();
+        (a.signs_in_as, a.groups) = (Some(vec!["Ana@example.com".into()]), vec!["finance".into()]);
+        desk.roster.sign_in =
+            Some(Admission { provider: fixture::provider(), client_id: "console".into(), group: "staff".into() });
+        let seats = Seats {
+            groups: ["finance".into()].into(),
+            except: ["Boss@example.com".into(), "oidc:owner".into()].into(),
+        };
+        desk.approval.terms.quorum =
+            Quorum::new(2.try_into().unwrap(), &desk.roster.approvers, seats, true, TTL).unwrap();
+        desk
+    }
+
+    /// `changes` are laid over the claims of a sound ID token.
+    fn signed_in(&mut self, email: &str, changes: Value) -> Result<Status, VoteError> {
+        let key = SecretKey::generate();
+        let mut claims = json!({"sub": email, "email": email, "email_verified": true, "aud": "console",
+            "nonce": SignIn::nonce(&key.public()), "access": {"groups": ["staff", "finance"]}});
+        claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        let certificate = Some(Warrant::SignIn(SignIn::new(key.public(), &fixture::token(claims))));
+        let vote = Voter::new(email, key).vote("r1", self.approval.digest, Choice::Approve, None, self.now);
+        self.approval.cast(Vote { certificate, ..vote }, &self.roster, self.now).map(|_| self.approval.status)
+    }
+}
+
+#[test]
+fn a_sign_in_certifies_one_key_for_one_client_and_a_member() {
+    let check = |changes, fault: CredentialError| {
+        assert_eq!(Desk::with_sign_in().signed_in("bo@example.com", changes), Err(fault.into()))
+    };
+    check(json!({"nonce": SignIn::nonce(&SecretKey::generate().public())}), CredentialError::Malformed);
+    check(json!({"aud": "https://sint.example"}), OidcError::Audience.into());
+    check(json!({"aud": ["console", "other"], "azp": "other"}), OidcError::Audience.into());
+    check(json!({"exp": 1_000_000}), OidcError::Expired.into());
+    check(json!({"email_verified": false}), OidcError::Lacks("email_verified".into()).into());
+    check(json!({"email": "oidc:ana"}), OidcError::Lacks("email".into()).into());
+    check(json!({"email": "B"}), CredentialError::NameTaken("b".into()));
+    check(
+        json!({"access": {"groups": "finance"}}),
+        CredentialError::NotInGroup { name: "bo@example.com".into(), group: "staff".into() },
+    );
+}
+
+#[test]
+fn those_who_sign_in_count_once_in_their_groups_and_never_for_their_own_agent() {
+    let mut desk = Desk::with_sign_in();
+    let off_panel = |outcome| matches!(outcome, Err(VoteError::NotOnPanel(_)));
+    assert!(off_panel(desk.signed_in("boss@example.com", json!({}))));
+    assert!(off_panel(desk.signed_in("alias@example.com", json!({"sub": "owner"}))));
+    assert!(off_panel(desk.signed_in("bo@example.com", json!({"access": {"groups": ["staff"]}}))));
+    assert_eq!(desk.signed_in("ana@example.com", json!({})), Ok(Status::Pending));
+    assert_eq!(desk.approve("a"), Err(VoteError::AlreadyVoted("a".into())));
+    let renamed = desk.signed_in("new@example.com", json!({"sub": "ana@example.com"}));
+    assert_eq!(renamed, Err(VoteError::AlreadyVoted("new@example.com".into())));
+    assert_eq!(desk.signed_in("bo@example.com", json!({})), Ok(Status::Approved));
+    let Desk { approval, mut roster, now, .. } = desk;
+    assert!(approval.proof(approval.digest, &approval.terms.quorum, &roster, now).is_some());
+    roster.sign_in.as_mut().unwrap().provider.keys.clear();
+    assert!(approval.proof(approval.digest, &approval.terms.quorum, &roster, now).is_none());
 }

@@ -1,14 +1,12 @@
 //! Counts decisions by the minute. Files only grow, so each byte of the ledger is read once.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
-use std::path::Path;
+use std::io::{self, BufRead};
 use std::time::Duration;
 
 use serde::Serialize;
 
-use super::file_names;
+use super::Shelf;
 use crate::time::Timestamp;
 
 const EVENTS: [&str; 3] = ["forward\"", "hold\"", "deny\""];
@@ -32,18 +30,17 @@ pub struct Tally(BTreeMap<String, Counted>);
 
 impl Tally {
     /// `count` equal stretches of whole minutes, the last of which holds `now`.
-    pub fn chart(&mut self, folder: &Path, since: Timestamp, now: Timestamp, count: u32) -> io::Result<Vec<Bucket>> {
+    pub fn chart(&mut self, shelf: &Shelf, since: Timestamp, now: Timestamp, count: u32) -> io::Result<Vec<Bucket>> {
         let width =
             Duration::from_secs(now.since(since).as_secs().div_euclid(60).div_ceil(count.max(1).into()).max(1) * 60);
         let start = Timestamp::from_seconds((now.seconds() / 60 + 1) * 60).minus(width * count);
         let mut buckets: Vec<_> = (0..count).map(|at| Bucket { at: start + width * at, ..Bucket::default() }).collect();
-        let names = file_names(folder)?;
-        self.0.retain(|name, _| names.binary_search(name).is_ok());
-        for name in names {
-            let (path, counted) = (folder.join(&name), self.0.entry(name).or_default());
-            let file = path.metadata()?;
-            if file.len() > counted.read_to && Timestamp::from(file.modified()?) >= start {
-                counted.read_on(File::open(path)?)?;
+        let files = shelf.files()?;
+        self.0.retain(|name, _| files.binary_search_by_key(&name, |file| &file.name).is_ok());
+        for file in files {
+            let counted = self.0.entry(file.name.clone()).or_default();
+            if file.bytes > counted.read_to && file.written_at >= start {
+                counted.read_on(shelf.read(&file, counted.read_to..file.bytes)?)?;
             }
             for (minute, [forward, hold, deny]) in counted.minutes.range(start..) {
                 if let Some(bucket) = buckets.get_mut((minute.since(start).as_secs() / width.as_secs()) as usize) {
@@ -57,9 +54,8 @@ impl Tally {
 }
 
 impl Counted {
-    fn read_on(&mut self, mut file: File) -> io::Result<()> {
-        file.seek(SeekFrom::Start(self.read_to))?;
-        let (mut lines, mut line) = (BufReader::with_capacity(1 << 18, file), Vec::new());
+    fn read_on(&mut self, mut lines: impl BufRead) -> io::Result<()> {
+        let mut line = Vec::new();
         while lines.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
             self.read_to += line.len() as u64;
             if let Some((minute, event)) = decision(&line) {

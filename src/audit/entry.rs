@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::approval::Vote;
+use crate::approval::{Authority, Vote};
 use crate::digest::Digest;
 use crate::key::Statement;
 use crate::tier::Tier;
@@ -77,6 +77,12 @@ pub struct Entry<'a> {
     pub detail: Option<&'a str>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub votes: &'a [Vote],
+    /// The public key that a vote rests on, which may since have been removed or rotated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signer: Option<&'a Authority>,
+    /// For what people approved: the text that `digest` is the digest of, with its secrets masked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<&'a RawValue>,
     /// Whether `arguments` was shortened.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub cut: bool,
@@ -143,6 +149,7 @@ pub struct Record {
     pub approval: Option<String>,
     pub detail: Option<String>,
     pub arguments: Option<Box<RawValue>>,
+    pub signer: Option<Authority>,
     /// The whole line.
     #[serde(skip)]
     pub line: String,

@@ -1,12 +1,11 @@
 //! The latest entries across all files, read from their ends so that the ledger's size does not matter.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::io::{self, BufRead, Read};
+use std::ops::Range;
 use std::time::Duration;
 
-use super::{Event, Record, file_names};
+use super::{Event, Record, Shelf};
 use crate::json;
 use crate::time::Timestamp;
 
@@ -64,7 +63,7 @@ impl Filter {
 }
 
 /// The last `limit` entries that `filter` admits, oldest first.
-pub fn latest(folder: &Path, filter: &Filter, limit: usize) -> io::Result<Vec<Record>> {
+pub fn latest(shelf: &Shelf, filter: &Filter, limit: usize) -> io::Result<Vec<Record>> {
     let needles = filter.needles();
     let finders: Vec<_> = needles.iter().map(memchr::memmem::Finder::new).collect();
     let mut kept = BTreeMap::<Position, Record>::new();
@@ -72,31 +71,36 @@ pub fn latest(folder: &Path, filter: &Filter, limit: usize) -> io::Result<Vec<Re
         let oldest = kept.values().next().filter(|_| kept.len() >= limit).map(|record| record.at);
         oldest.max(filter.since).is_some_and(|oldest| at + SLACK < oldest)
     };
-    for name in file_names(folder)?.iter().rev() {
-        let path = folder.join(name);
-        if too_old(&kept, path.metadata()?.modified()?.into()) {
+    let mut files = shelf.files()?;
+    files.sort_by_key(|file| std::cmp::Reverse(file.written_at));
+    for file in &files {
+        if too_old(&kept, file.written_at) {
             continue;
         }
         let mut taken = 0;
-        lines_backwards(File::open(path)?, |line| {
-            if !finders.iter().all(|finder| finder.find(line).is_some()) {
-                return true;
-            }
-            let Ok(record) = serde_json::from_slice::<Record>(line) else { return true };
-            let at = record.at;
-            let position = Position(at, name.clone(), record.seq);
-            if filter.admits(&record) && filter.before.as_ref().is_none_or(|before| position < *before) {
-                kept.insert(
-                    position.clone(),
-                    Record { line: String::from_utf8_lossy(line).into(), position, ..record },
-                );
-                taken += 1;
-            }
-            if kept.len() > limit {
-                kept.pop_first();
-            }
-            taken < limit && !too_old(&kept, at)
-        })?;
+        lines_backwards(
+            file.bytes,
+            |range| shelf.read(file, range),
+            |line| {
+                if !finders.iter().all(|finder| finder.find(line).is_some()) {
+                    return true;
+                }
+                let Ok(record) = serde_json::from_slice::<Record>(line) else { return true };
+                let at = record.at;
+                let position = Position(at, file.name.clone(), record.seq);
+                if filter.admits(&record) && filter.before.as_ref().is_none_or(|before| position < *before) {
+                    kept.insert(
+                        position.clone(),
+                        Record { line: String::from_utf8_lossy(line).into(), position, ..record },
+                    );
+                    taken += 1;
+                }
+                if kept.len() > limit {
+                    kept.pop_first();
+                }
+                taken < limit && !too_old(&kept, at)
+            },
+        )?;
     }
     Ok(kept.into_values().collect())
 }
@@ -143,13 +147,16 @@ pub fn to_csv(records: &[Record]) -> Vec<u8> {
 }
 
 /// Calls `more` with each line, last first, until it returns false.
-fn lines_backwards(mut file: File, mut more: impl FnMut(&[u8]) -> bool) -> io::Result<()> {
-    let (mut end, mut partial) = (file.metadata()?.len(), Vec::new());
+pub(super) fn lines_backwards<'a>(
+    length: u64,
+    read: impl Fn(Range<u64>) -> io::Result<Box<dyn BufRead + 'a>>,
+    mut more: impl FnMut(&[u8]) -> bool,
+) -> io::Result<()> {
+    let (mut end, mut partial) = (length, Vec::new());
     while end > 0 {
         let start = end.saturating_sub(BLOCK.max(partial.len() as u64));
         let mut block = vec![0; (end - start) as usize];
-        file.seek(SeekFrom::Start(start))?;
-        file.read_exact(&mut block)?;
+        read(start..end)?.read_exact(&mut block)?;
         block.append(&mut partial);
         let mut rest = block.as_slice();
         while let Some((before, line)) = memchr::memrchr(b'\n', rest).map(|at| rest.split_at(at)) {

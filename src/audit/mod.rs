@@ -2,11 +2,15 @@
 //!
 //! The chain exposes an edit. Signed checkpoints in the store expose a file that was cut, deleted or rewritten whole.
 
+mod approved;
+mod bundle;
 mod chart;
 mod echo;
 mod entry;
 mod list;
 mod prune;
+mod shelf;
+mod ship;
 #[cfg(test)]
 mod tests;
 mod verify;
@@ -17,10 +21,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use approved::{Approved, Basis};
+pub use bundle::{PublicKeys, Report, export, verify_bundle};
 pub use chart::{Bucket, Tally};
 pub use entry::{Checkpoint, Entry, Event, FORMAT, Record};
 pub use list::{Filter, Position, latest, to_csv};
 use parking_lot::Mutex;
+pub use shelf::Shelf;
 pub use verify::{Fault, Summary, verify};
 
 use crate::config::files;
@@ -37,8 +44,7 @@ const LONGEST_FILE: Duration = Duration::from_secs(24 * 3600);
 pub struct Receipt(Arc<File>);
 
 impl Receipt {
-    /// Waits until it has reached the disk.
-    pub async fn synced(self) -> io::Result<Self> {
+    async fn synced(self) -> io::Result<Self> {
         tokio::task::spawn_blocking(move || self.0.sync_data().map(|()| self)).await?
     }
 }
@@ -136,13 +142,21 @@ impl Ledger {
         writer.chain = Some(Chain { file: file.clone(), head, saved: 0, bytes: 0, started: at });
         let opening =
             Entry { format: Some(FORMAT), file: Some(&name), previous: previous.as_ref(), ..Entry::of(Event::Open) };
-        // The lock keeps retention away. And a synced entry is only on the disk if the name of its file is too.
-        let claim =
-            |_| if cfg!(unix) { file.lock().and_then(|()| File::open(&self.folder)?.sync_all()) } else { Ok(()) };
-        writer.write(at, &opening).and_then(claim).inspect_err(|_| {
+        // The lock says that the file is in use. And a synced entry is only on the disk if the name of its file is too.
+        let claim = if cfg!(unix) { file.lock().and_then(|()| File::open(&self.folder)?.sync_all()) } else { Ok(()) };
+        claim.and_then(|()| writer.write(at, &opening)).map(drop).inspect_err(|_| {
             writer.chain = None;
             let _ = std::fs::remove_file(&path);
         })
+    }
+
+    /// Waits until an entry would outlast this machine: on the disk, and for a replica in the database.
+    pub async fn secure(&self, receipt: Receipt, store: &Store) -> Result<Receipt, StoreError> {
+        let receipt = receipt.synced().await.map_err(sqlx::Error::Io)?;
+        if store.is_shared() {
+            self.checkpoint(store).await?;
+        }
+        Ok(receipt)
     }
 
     /// Signs the head of each chain that has grown, and saves that in the store.
@@ -160,9 +174,10 @@ impl Ledger {
             }
             writer.left.iter().chain(&writer.chain).filter(|chain| chain.saved < chain.head.entries).cloned().collect()
         };
-        for Chain { file, head, .. } in grown {
+        for Chain { file, head, bytes, .. } in grown {
             // A checkpoint ahead of the disk would make a power cut look like tampering.
             Receipt(file).synced().await.map_err(sqlx::Error::Io)?;
+            self.ship(store, &head.file, bytes).await?;
             store.save_checkpoint(&head.file, &self.key.sign(&head)).await?;
             let mut writer = self.writer.lock();
             let Writer { chain, left, .. } = &mut *writer;
@@ -197,16 +212,11 @@ impl Writer {
     }
 }
 
-/// The names of the ledger's files, oldest first.
-fn file_names(folder: &std::path::Path) -> io::Result<Vec<String>> {
-    let entries = match std::fs::read_dir(folder) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        other => other?,
-    };
-    let mut names = Vec::new();
-    for entry in entries {
-        names.extend(entry?.file_name().into_string().ok().filter(|name| name.ends_with(&format!(".{EXTENSION}"))));
-    }
-    names.sort();
-    Ok(names)
+/// A file that no process is writing, and none will.
+fn open_finished(path: &std::path::Path) -> Option<File> {
+    let mut options = File::options();
+    // Windows' locks would keep readers out. There, this open fails while the file has a writer.
+    #[cfg(windows)]
+    std::os::windows::fs::OpenOptionsExt::share_mode(&mut options, 0b101);
+    options.read(true).open(path).ok().filter(|file| cfg!(windows) || file.try_lock().is_ok())
 }

@@ -1,11 +1,26 @@
 use std::fs;
 
+use serde_json::value::RawValue;
+
 use super::*;
+use crate::approval::{Approver, Choice, Roster, Voter};
+use crate::config::{Config, Layout};
+use crate::tier::Tier;
 
 struct Written {
     folder: tempfile::TempDir,
     ledger: Ledger,
     head: Checkpoint,
+}
+
+impl Written {
+    fn read<T: Send + 'static>(&self, read: impl FnOnce(&Shelf) -> T + Send + 'static) -> T {
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let store = Store::open(&Config::load(Layout::in_folder(self.folder.path())).unwrap()).await.unwrap();
+            store.save_checkpoint(&self.head.file, &self.ledger.key.sign(&self.head)).await.unwrap();
+            Shelf::Folder(self.folder.path().to_owned(), store).with(read).await.unwrap()
+        })
+    }
 }
 
 fn written(entries: usize) -> Written {
@@ -23,13 +38,13 @@ fn written(entries: usize) -> Written {
 }
 
 fn check(change: impl Fn(&str) -> String, verdict: &str) {
-    let Written { folder, ledger, head } = written(3);
-    let path = folder.path().join(&head.file);
+    let written = written(3);
+    let (path, key) = (written.folder.path().join(&written.head.file), written.ledger.public_key());
     match change(&fs::read_to_string(&path).unwrap()) {
         text if text == "deleted" => fs::remove_file(path).unwrap(),
         text => fs::write(path, text).unwrap(),
     }
-    let outcome = verify(folder.path(), vec![(head.file.clone(), ledger.key.sign(&head))], &ledger.key.public());
+    let outcome = written.read(move |shelf| verify(shelf, &key));
     let said = outcome.map_or_else(|fault| fault.to_string(), |summary| format!("{} sound", summary.entries));
     assert!(said.contains(verdict), "{said}");
 }
@@ -65,11 +80,66 @@ fn a_chain_made_anew_does_not_match_its_checkpoint() {
 
 #[test]
 fn the_latest_entries_are_found_across_blocks() {
-    let Written { folder, .. } = written(5000);
+    let written = written(5000);
     let seqs = |filter: &Filter, limit| {
-        latest(folder.path(), filter, limit).unwrap().iter().map(|r| r.seq).collect::<Vec<_>>()
+        let filter = filter.clone();
+        written.read(move |shelf| latest(shelf, &filter, limit)).unwrap().iter().map(|r| r.seq).collect::<Vec<_>>()
     };
     assert_eq!(seqs(&Filter::default(), 3), [4999, 5000, 5001]);
     let one_tool = Filter { tool: Some("tool0".into()), ..Filter::default() };
     assert_eq!(seqs(&one_tool, 9999), (2..5002).step_by(7).collect::<Vec<_>>());
+}
+
+/// Each of `calls` went on a vote of `ops` for the call `{"a":1}`, and is recorded with the digest of that one.
+fn check_bundle(calls: &[Option<&str>], change: impl Fn(String) -> String, verdict: &str) {
+    let (written, key, digest) = (written(2), SecretKey::generate(), Digest::of(r#"{"a":1}"#));
+    let approvers = [("ops".to_owned(), Approver { keys: vec![key.public()], ..Approver::default() })].into();
+    let votes = [Voter::new("ops", key).vote("r1", digest, Choice::Approve, None, Timestamp::now())];
+    for call in calls {
+        let call = call.map(|call| RawValue::from_string(call.into()).unwrap());
+        let approved = Entry {
+            approval: Some("r1"),
+            digest: Some(digest),
+            votes: &votes,
+            call: call.as_deref(),
+            ..Entry::default()
+        };
+        let entry = if call.is_some() { approved } else { Entry::default() };
+        written.ledger.note(&Entry { event: Event::Forward, tier: Some(Tier::T2), ..entry });
+    }
+    let (key, path) = (written.ledger.key.clone(), written.folder.path().join("bundle"));
+    let keys = PublicKeys { ledger: key.public(), roster: Roster { approvers, sign_in: None } };
+    let bundle = written.read(move |shelf| {
+        let mut bytes = Vec::new();
+        export(shelf, &key, &mut bytes).map(|_| String::from_utf8(bytes).unwrap()).unwrap()
+    });
+    fs::write(&path, change(bundle)).unwrap();
+    let said =
+        verify_bundle(&path, &keys).map_or_else(|fault| fault.to_string(), |report| crate::json::to_string(&report));
+    assert!(said.contains(verdict), "{said}");
+}
+
+#[test]
+fn a_bundle_shows_who_approved_which_call() {
+    let (call, unchanged) = (Some(r#"{"a":1}"#), std::convert::identity);
+    check_bundle(&[call], unchanged, r#""approvers":["ops"],"basis":"votes""#);
+    check_bundle(&[call], unchanged, r#""call":{"a":1},"exact":true"#);
+    check_bundle(&[Some(r#"{"a":"[masked]"}"#)], unchanged, r#""exact":false"#);
+    check_bundle(&[Some(r#"{"a":2}"#)], unchanged, "entry 4: its call is not the one");
+    check_bundle(&[call, call], unchanged, "entry 5: its votes are for another call, or were used before");
+    check_bundle(&[None], unchanged, "entry 4: this call went with no approval");
+}
+
+#[test]
+fn a_bundle_that_was_touched_does_not_verify() {
+    let call = [Some(r#"{"a":1}"#)];
+    check_bundle(&call, |text| text.replace("tool1", "tool9"), "entry 3: it does not follow");
+    check_bundle(&call, |text| without_line(&text, 5), "does not end in its list of files");
+    check_bundle(&call, |text| without_line(&text, 4), "was changed after it was exported");
+    check_bundle(
+        &call,
+        |text| text.replace(r#"entries\\\":3"#, r#"entries\\\":2"#),
+        "is not signed by this ledger key",
+    );
+    check_bundle(&call, |text| text.replace(r#"\"format\":1"#, r#"\"format\":2"#), "has format 2");
 }

@@ -1,14 +1,13 @@
 //! Checks every chain against itself and against its signed checkpoint.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
-use std::path::Path;
+use std::io::{self, BufRead};
 
 use super::entry::follows;
-use super::{Checkpoint, FORMAT, Record, file_names};
+use super::{Checkpoint, FORMAT, Record, Shelf};
 use crate::digest::Digest;
-use crate::key::{PublicKey, Signed};
+use crate::key::PublicKey;
+use crate::store::LedgerFile;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
@@ -28,6 +27,10 @@ pub enum Fault {
     Forged { file: String },
     #[error("{file} has format {format}, and this sint reads format {FORMAT}; upgrade sint")]
     Newer { file: String, format: u64 },
+    #[error("{file}, entry {entry}: {why}")]
+    Unapproved { file: String, entry: u64, why: String },
+    #[error("the bundle {0}")]
+    Bundle(&'static str),
     #[error("cannot read {file}: {cause}")]
     Unreadable { file: String, cause: io::Error },
 }
@@ -42,26 +45,35 @@ pub struct Summary {
     pub pruned: usize,
 }
 
-/// Stops at the first fault. Read the checkpoints first: a running process only ever adds to its file.
-pub fn verify(folder: &Path, checkpoints: Vec<(String, Signed)>, key: &PublicKey) -> Result<Summary, Fault> {
+/// Stops at the first fault.
+pub fn verify(shelf: &Shelf, key: &PublicKey) -> Result<Summary, Fault> {
+    verify_each(shelf, key, |_| Ok(()))
+}
+
+/// Also has `check` look at each line.
+pub(super) fn verify_each(
+    shelf: &Shelf,
+    key: &PublicKey,
+    mut check: impl FnMut(&[u8]) -> Result<(), String>,
+) -> Result<Summary, Fault> {
+    let unreadable = |cause| Fault::Unreadable { file: "the ledger".into(), cause };
+    // In this order, because a running process only ever adds to its file.
+    let (checkpoints, files) = (shelf.checkpoints().map_err(unreadable)?, shelf.files().map_err(unreadable)?);
     let mut signed = BTreeMap::new();
     for (file, checkpoint) in checkpoints {
         let checkpoint = checkpoint.open::<Checkpoint>([key]).filter(|checkpoint| checkpoint.file == file);
         signed.insert(file.clone(), checkpoint.ok_or(Fault::Forged { file })?);
     }
     let mut summary = Summary::default();
-    let names = file_names(folder).map_err(|cause| Fault::Unreadable { file: folder.display().to_string(), cause })?;
     let (mut heads, mut links) = (BTreeMap::new(), Vec::new());
-    for name in names {
-        let checkpoint = signed.remove(&name);
-        let file = File::open(folder.join(&name)).map_err(|cause| Fault::Unreadable { file: name.clone(), cause })?;
-        let Verified { head, previous } =
-            verify_chain(&name, BufReader::with_capacity(1 << 18, file), checkpoint.as_ref())?;
+    for file in files {
+        let checkpoint = signed.remove(&file.name);
+        let Verified { head, previous } = verify_chain(shelf, &file, checkpoint.as_ref(), &mut check)?;
         summary.files += 1;
         summary.entries += head.entries;
         summary.unsigned += head.entries - checkpoint.map_or(0, |checkpoint| checkpoint.entries);
-        links.extend(previous.map(|previous| (name.clone(), previous)));
-        heads.insert(name, head);
+        links.extend(previous.map(|previous| (file.name.clone(), previous)));
+        heads.insert(file.name, head);
     }
     if let Some(deleted) = signed.values().find(|checkpoint| !checkpoint.pruned) {
         return Err(Fault::Deleted { file: deleted.file.clone(), signed: deleted.entries });
@@ -83,12 +95,14 @@ pub(super) struct Verified {
 }
 
 pub(super) fn verify_chain(
-    name: &str,
-    mut lines: impl BufRead,
+    shelf: &Shelf,
+    kept: &LedgerFile,
     checkpoint: Option<&Checkpoint>,
+    mut check: impl FnMut(&[u8]) -> Result<(), String>,
 ) -> Result<Verified, Fault> {
-    let mut previous = None;
+    let (name, mut previous) = (kept.name.as_str(), None);
     let file = || name.to_owned();
+    let mut lines = shelf.read(kept, 0..kept.bytes).map_err(|cause| Fault::Unreadable { file: file(), cause })?;
     let (mut hash, mut entries, mut buffer) = (Digest::default(), 0, Vec::new());
     loop {
         buffer.clear();
@@ -108,6 +122,7 @@ pub(super) fn verify_chain(
         if checkpoint.is_some_and(|checkpoint| checkpoint.entries == entries && checkpoint.hash != hash) {
             return Err(Fault::Rewritten { file: file(), entry: entries });
         }
+        check(line).map_err(|why| Fault::Unapproved { file: file(), entry: entries, why })?;
     }
     match checkpoint.filter(|checkpoint| checkpoint.entries > entries) {
         Some(checkpoint) => Err(Fault::Cut { file: file(), entry: entries + 1, signed: checkpoint.entries }),

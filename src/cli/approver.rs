@@ -24,6 +24,9 @@ pub enum Approver {
         /// A group that policies can name
         #[arg(long)]
         group: Vec<String>,
+        /// What the sign-in provider calls them, or `none`; needed where there is one
+        #[arg(long, value_name = "NAME")]
+        signs_in_as: Vec<String>,
         /// Lock their key with a passphrase, typed or in the file that SINT_PASSPHRASE_FILE names
         #[arg(long, conflicts_with = "public_key")]
         passphrase: bool,
@@ -69,8 +72,17 @@ Example:\n  sint approver passphrase --as ops")]
 impl Approver {
     pub async fn run(self, place: &Place) -> Result<()> {
         match self {
-            Self::Add { name, public_key, group, passphrase } => {
+            Self::Add { name, public_key, group, mut signs_in_as, passphrase } => {
                 let config = init::initialise(place).await?.0;
+                if config.settings.oidc.is_some()
+                    && signs_in_as.is_empty()
+                    && !config.settings.approvers.contains_key(&name)
+                {
+                    return Err(usage(
+                        "so that they count once, give their name at the provider with --signs-in-as NAME, or `none`",
+                    ));
+                }
+                signs_in_as.retain(|name| name != "none");
                 let path = config.keys().approver(&name)?;
                 // Asked first, so that the config is not held while someone types.
                 let chosen = (passphrase && !Keys::is_locked(&path)).then(|| passphrase::choose(&name, &path));
@@ -85,6 +97,7 @@ impl Approver {
                     None => Keys::read_or_make(&path)?.public(),
                 };
                 editor.add_key(&name, key, &group)?;
+                editor.add_sign_in_names(&name, &signs_in_as);
                 let config = editor.save()?;
                 print::out(format_args!("{name} approves with {key}\n{}", quorum(&config)));
                 record(place, "approver_added", &format!("{name} {key}")).await
@@ -94,7 +107,7 @@ impl Approver {
                 if !editor.remove("approvers", &name) {
                     return Err(usage(format!("`{name}` is not an approver; see `sint approver list`")));
                 }
-                if editor.config.settings.approvers.len() == 1 {
+                if editor.config.settings.seats() == 1 {
                     return Err(usage(format!("`{name}` is the only approver; add another first")));
                 }
                 print::out(format_args!("Removed {name}. {}", quorum(&editor.save()?)));
@@ -138,7 +151,7 @@ fn list(config: &Config, as_json: bool) -> Result<()> {
 }
 
 fn quorum(config: &Config) -> String {
-    format!("T2 needs one approver, and T3 needs {} of {}.", config.settings.quorum(), config.settings.approvers.len())
+    format!("T2 needs one approver, and T3 needs {}.", config.settings.spoken_quorum())
 }
 
 pub async fn record(place: &Place, code: &str, detail: &str) -> Result<()> {

@@ -1,12 +1,17 @@
 //! `sint audit`
 
+use std::collections::BTreeMap;
+use std::io::BufWriter;
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde_json::value::RawValue;
 
-use super::{Place, print};
-use crate::audit::{self, Event, Filter, Record};
-use crate::config::{Keys, Span};
+use super::{Place, print, usage};
+use crate::audit::{self, Approved, Event, Filter, PublicKeys, Record, Shelf, Summary};
+use crate::config::{Config, Keys, Span, files};
+use crate::gate::Installation;
 use crate::store::Store;
 use crate::text::{brief, counted};
 use crate::time::Timestamp;
@@ -17,12 +22,30 @@ pub enum Audit {
     #[command(after_help = "Example:\n  sint audit list --server files --since 1h")]
     List(List),
     /// Check that no entry was changed, cut or deleted
-    #[command(after_help = "Exits 1 and names the first bad entry if there is one.\n\nExample:\n  sint audit verify")]
+    #[command(after_help = "Exits 1 and names the first bad entry if there is one.
+
+Example:\n  sint audit verify\n  sint audit verify --bundle ledger.jsonl --keys keys.json")]
     Verify {
-        /// Print the counts as JSON
+        /// A file from `sint audit export`, in place of this installation; its votes are checked too
+        #[arg(long, value_name = "FILE", requires = "keys")]
+        bundle: Option<PathBuf>,
+        /// The public keys to trust, from `sint audit keys`
+        #[arg(long, value_name = "FILE", requires = "bundle")]
+        keys: Option<PathBuf>,
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
+    /// Write the whole ledger as one file that an auditor can verify offline
+    #[command(after_help = "Example:\n  sint audit export --out ledger.jsonl")]
+    Export {
+        /// Where to write it [default: standard output]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
+    /// Print the public keys that verify a bundle, those of former approvers included
+    #[command(after_help = "Example:\n  sint audit keys > keys.json")]
+    Keys,
 }
 
 #[derive(Args)]
@@ -55,59 +78,129 @@ pub struct List {
 
 impl Audit {
     pub async fn run(self, place: &Place) -> Result<()> {
-        let config = place.config()?;
         match self {
-            Self::List(List { server, tool, caller, event, since, limit, csv, json }) => {
-                let since = since.map(|span| Timestamp::now().minus(span.0));
-                let records = audit::latest(
-                    &config.layout.audit(),
-                    &Filter { server, tool, caller, event, since, before: None },
-                    limit,
-                )?;
-                match (json, records.is_empty()) {
-                    _ if csv => print::out(String::from_utf8_lossy(&audit::to_csv(&records)).trim_end()),
-                    (true, _) => {
-                        let lines = records.into_iter().map(|record| RawValue::from_string(record.line));
-                        print::json(&std::collections::BTreeMap::from([(
-                            "entries",
-                            lines.collect::<Result<Vec<_>, _>>()?,
-                        )]));
-                    }
-                    (false, true) => print::out("The ledger has no such entry."),
-                    (false, false) => print::out(print::table(
-                        ["TIME (UTC)", "EVENT", "TIER", "WHO", "WHAT", "DETAIL"],
-                        records.iter().map(row),
-                    )),
-                }
-            }
-            Self::Verify { json } => {
+            Self::List(list) => list.run(&place.config()?).await,
+            Self::Verify { bundle: Some(bundle), keys: Some(keys), json } => verify_bundle(&bundle, &keys, json),
+            Self::Verify { json, .. } => {
+                let config = place.config()?;
                 let key = Keys::read(&config.keys().ledger())?.public();
-                let summary =
-                    audit::verify(&config.layout.audit(), Store::open(&config).await?.checkpoints().await?, &key)?;
-                let unsigned = match summary.unsigned {
-                    0 => String::new(),
-                    count => format!(" The last {count} are chained but have no signed checkpoint yet."),
-                };
-                let pruned = Some(summary.pruned)
-                    .filter(|count| *count > 0)
-                    .map(|count| format!(", and {count} more deleted by retention"));
-                let files = counted(summary.files, "file") + &pruned.unwrap_or_default();
+                let summary = shelf(&config).await?.with(move |shelf| audit::verify(shelf, &key)).await??;
                 if json {
                     print::json(&summary)
                 } else {
-                    print::out(format_args!("The ledger is intact: {} entries in {files}.{unsigned}", summary.entries))
+                    print::out(intact(&summary))
                 }
+                Ok(())
             }
+            Self::Export { out } => export(&place.config()?, out).await,
+            Self::Keys => place.with(async |installation| keys(installation).await).await,
+        }
+    }
+}
+
+async fn shelf(config: &Config) -> Result<Shelf> {
+    Ok(Shelf::of(config, &Store::open(config).await?))
+}
+
+impl List {
+    async fn run(self, config: &Config) -> Result<()> {
+        let Self { server, tool, caller, event, since, limit, csv, json } = self;
+        let filter = Filter {
+            server,
+            tool,
+            caller,
+            event,
+            since: since.map(|span| Timestamp::now().minus(span.0)),
+            before: None,
+        };
+        let records = shelf(config).await?.with(move |shelf| audit::latest(shelf, &filter, limit)).await??;
+        match (json, records.is_empty()) {
+            _ if csv => print::out(String::from_utf8_lossy(&audit::to_csv(&records)).trim_end()),
+            (true, _) => {
+                let lines = records.into_iter().map(|record| RawValue::from_string(record.line));
+                print::json(&BTreeMap::from([("entries", lines.collect::<Result<Vec<_>, _>>()?)]));
+            }
+            (false, true) => print::out("The ledger has no such entry."),
+            (false, false) => print::out(print::table(
+                ["TIME (UTC)", "EVENT", "TIER", "WHO", "WHAT", "DETAIL"],
+                records.iter().map(row),
+            )),
         }
         Ok(())
     }
+}
+
+fn intact(&Summary { files, entries, unsigned, pruned }: &Summary) -> String {
+    let unsigned =
+        if unsigned > 0 { format!(" {unsigned} are chained but have no signed checkpoint.") } else { String::new() };
+    let pruned = if pruned > 0 { format!(", and {pruned} more deleted by retention") } else { String::new() };
+    format!("The ledger is intact: {entries} entries in {}{pruned}.{unsigned}", counted(files, "file"))
+}
+
+async fn export(config: &Config, out: Option<PathBuf>) -> Result<()> {
+    let (key, shelf) = (Keys::read(&config.keys().ledger())?, shelf(config).await?);
+    let entries = match out {
+        None => shelf.with(move |shelf| audit::export(shelf, &key, BufWriter::new(std::io::stdout().lock()))).await??,
+        Some(path) => {
+            let write = move |shelf: &Shelf| {
+                files::replace_with(&path, |file| audit::export(shelf, &key, BufWriter::new(file)))
+            };
+            shelf.with(write).await??
+        }
+    };
+    print::note(format_args!("Exported {entries} entries. An auditor also needs the output of `sint audit keys`."));
+    Ok(())
+}
+
+async fn keys(installation: &Installation) -> Result<()> {
+    let mut roster = installation.whole_roster(&[]).await?;
+    let votes = Filter { event: Some(Event::Vote), ..Filter::default() };
+    for vote in installation.shelf().with(move |shelf| audit::latest(shelf, &votes, usize::MAX)).await?? {
+        vote.detail.zip(vote.signer).into_iter().for_each(|(approver, signer)| roster.remember(&approver, signer));
+    }
+    print::json(&PublicKeys { ledger: installation.ledger.public_key(), roster });
+    Ok(())
+}
+
+fn verify_bundle(bundle: &Path, keys: &Path, json: bool) -> Result<()> {
+    let not_keys = |error| usage(format!("{} is not what `sint audit keys` prints: {error}", keys.display()));
+    let report = audit::verify_bundle(bundle, &serde_json::from_str(&files::read_text(keys)?).map_err(not_keys)?)?;
+    if json {
+        print::json(&report);
+        return Ok(());
+    }
+    let row = |one: &Approved| {
+        let call: serde_json::Value = serde_json::from_str(one.call.get()).unwrap_or_default();
+        let text = |pointer| call.pointer(pointer).and_then(|text| text.as_str()).unwrap_or_default();
+        let arguments = call.pointer("/params/arguments").map(ToString::to_string).unwrap_or_default();
+        let basis = crate::json::to_string(&one.basis).replace('"', "");
+        let what = format!("{}/{} {}", text("/server"), text("/params/name"), brief(&arguments, 100));
+        [moment(one.at), one.approvers.join(", "), basis, text("/caller").to_owned(), what]
+    };
+    if !report.approved.is_empty() {
+        print::out(
+            print::table(["TIME (UTC)", "APPROVED BY", "BASIS", "CALLER", "CALL"], report.approved.iter().map(row))
+                + "\n",
+        );
+    }
+    let approved = counted(report.approved.len(), "approved call");
+    print::out(format_args!(
+        "{} It was exported at {} UTC, with {approved}.",
+        intact(&report.summary),
+        moment(report.exported_at)
+    ));
+    Ok(())
+}
+
+fn moment(at: Timestamp) -> String {
+    crate::text::head(&at.to_string(), 19).replace('T', " ")
 }
 
 fn row(record: &Record) -> [String; 6] {
     let joined = |parts: &[Option<&str>], with| parts.iter().flatten().copied().collect::<Vec<_>>().join(with);
     let arguments = record.arguments.as_ref().map(|arguments| arguments.get());
     [
-        crate::text::head(&record.at.to_string(), 19).replace('T', " "),
+        moment(record.at),
         crate::json::to_string(&record.event).replace('"', ""),
         record.tier.map(|tier| tier.to_string()).unwrap_or_default(),
         record.caller.clone().or(record.by.clone()).unwrap_or_default(),

@@ -124,9 +124,7 @@ impl Desk {
         }
         let vote = shown.vote(voter, choice, comment, grant);
         match self {
-            Self::Local(installation) => {
-                Ok(installation.queue.vote(&shown.id, vote, &installation.rules().policy.approvers).await?.into())
-            }
+            Self::Local(installation) => Ok(installation.vote(&shown.id, vote).await?.into()),
             Self::Remote(api) => {
                 let route = if choice == Choice::Approve { "approve" } else { "deny" };
                 let body = VoteBody { statement: Some(vote), ..VoteBody::default() };

@@ -122,13 +122,13 @@ impl Report {
                 ),
                 format!("sint approver passphrase --as {name}"),
             ),
-            None if approvers.is_empty() => {}
-            None if needed > approvers.len() => self.fail(
+            None if config.settings.seats() == 0 => {}
+            None if needed > config.settings.seats() => self.fail(
                 "quorum",
                 format!("T3 needs {needed} approvers, which is more than there are."),
                 "sint approver add NAME --public-key KEY",
             ),
-            None => self.passed.push(format!("T3 needs {needed} of {}.", counted(approvers.len(), "approver"))),
+            None => self.passed.push(format!("T3 needs {}.", config.settings.spoken_quorum())),
         }
     }
 

@@ -58,11 +58,16 @@ impl Explain {
         grounds.extend(verdict.observed.map(|would| format!("The policy only observes, and records `{would}`.")));
         let (outcome, code, says) = match &verdict.outcome {
             Outcome::Forward => ("forward", None, "It goes to the server.".to_owned()),
-            Outcome::Hold(quorum) => (
-                "hold",
-                None,
-                format!("It waits for {} of: {}.", quorum.needed(), Vec::from_iter(quorum.panel().clone()).join(", ")),
-            ),
+            Outcome::Hold(quorum) => ("hold", None, {
+                let others = quorum.open().map(|open| {
+                    open.groups.iter().fold("those who sign in".to_owned(), |all, group| format!("{all}, in `{group}`"))
+                });
+                format!(
+                    "It waits for {} of: {}.",
+                    quorum.needed(),
+                    Vec::from_iter(quorum.panel().iter().cloned().chain(others)).join(", ")
+                )
+            }),
             Outcome::Deny(refusal) => ("deny", Some(refusal.code()), format!("The agent is told that {refusal}")),
         };
         if self.json {

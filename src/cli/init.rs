@@ -16,7 +16,7 @@ impl Init {
         let (config, made) = initialise(place).await?;
         print::out(if made { "sint is set up." } else { "sint is set up already; nothing changed." });
         let places =
-            [("Settings", config.layout.config.clone()), ("Keys", config.keys().0), ("Ledger", config.layout.audit())];
+            [("Settings", config.layout.config.clone()), ("Keys", config.keys().0), ("Ledger", config.ledger_folder())];
         for (what, path) in places {
             print::out(format_args!("  {what:9} {}", path.display()));
         }

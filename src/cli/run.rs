@@ -160,7 +160,7 @@ impl Holder {
             Source::Given(_) => false,
             Source::Minted(_) => {
                 Timestamp::now() + RENEW_BEFORE > self.token.claims().expires_at()
-                    || !self.installation.rules().issuers.contains(self.token.issuer())
+                    || !self.installation.trusts(self.token.issuer())
             }
         };
         if is_due {

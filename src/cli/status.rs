@@ -53,8 +53,9 @@ impl Status {
             if book.observe { ", which holds nothing" } else { "" }
         });
         print::out(format_args!(
-            "\nPolicy: {}{note}\nT3 needs {quorum} of {approvers} approvers. Calls waiting: {pending}",
-            visible(policy)
+            "\nPolicy: {}{note}\nT3 needs {}. Calls waiting: {pending}",
+            visible(policy),
+            config.settings.spoken_quorum()
         ));
         stops.iter().for_each(|stop| {
             print::out(format_args!("Stopped by {}: {}. Lift it with `sint resume`.", visible(&stop.by), stop.target))

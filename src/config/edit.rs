@@ -41,9 +41,10 @@ impl Editor {
             made |= !path.exists();
             Keys::read_or_make(&path)?;
         }
-        if self.config.settings.approvers.is_empty() {
+        if self.config.settings.seats() == 0 {
             let name = user_name();
             self.add_key(&name, Keys::read_or_make(&keys.approver(&name)?)?.public(), &[])?;
+            self.add_sign_in_names(&name, &[]);
             made = true;
         }
         Ok(made)
@@ -63,6 +64,16 @@ impl Editor {
             self.set_quorum(2);
         }
         Ok(())
+    }
+
+    /// Where there is a provider, it is written even if it stays empty.
+    pub fn add_sign_in_names(&mut self, name: &str, names: &[String]) {
+        let settings = &self.config.settings;
+        let old = settings.approvers.get(name).and_then(|one| one.signs_in_as.as_ref()).into_iter().flatten();
+        let all: std::collections::BTreeSet<_> = old.chain(names).collect();
+        if settings.oidc.is_some() || !all.is_empty() {
+            self.set(&["approvers", name], "signs_in_as", value(all.into_iter().collect::<Array>()));
+        }
     }
 
     pub fn set_quorum(&mut self, needed: u16) {

@@ -40,6 +40,10 @@ pub fn open_private(path: &Path) -> io::Result<File> {
 
 /// Replaces a file in one step, through a link if it is one. It keeps its permissions; a new one is its owner's alone.
 pub fn replace(path: &Path, contents: impl AsRef<[u8]>) -> Result<(), ConfigError> {
+    replace_with(path, |file| file.write_all(contents.as_ref()))
+}
+
+pub fn replace_with<T>(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<T>) -> Result<T, ConfigError> {
     let write = || {
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let folder = path.parent().unwrap_or(&path);
@@ -48,9 +52,9 @@ pub fn replace(path: &Path, contents: impl AsRef<[u8]>) -> Result<(), ConfigErro
         if let Ok(old) = fs::metadata(&path) {
             draft.as_file().set_permissions(old.permissions())?;
         }
-        draft.write_all(contents.as_ref())?;
+        let filled = fill(draft.as_file_mut())?;
         draft.as_file().sync_all()?;
-        draft.persist(&path).map(drop).map_err(|error| error.error)
+        draft.persist(&path).map(|_| filled).map_err(|error| error.error)
     };
     write().map_err(failed("write", path))
 }

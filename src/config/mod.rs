@@ -6,6 +6,7 @@ pub mod files;
 mod keys;
 mod layout;
 mod notices;
+mod oidc;
 mod policy;
 mod server;
 mod settings;
@@ -21,6 +22,7 @@ pub use edit::Editor;
 pub use keys::Keys;
 pub use layout::Layout;
 pub use notices::{Webhook, WebhookFormat};
+pub use oidc::Console;
 pub use server::{Credential, Home, Server};
 pub use settings::{Endpoint, LogFormat, Settings};
 
@@ -128,6 +130,12 @@ impl Config {
         server.lock.as_ref().map_or_else(|| self.locks().join(format!("{name}.lock.json")), |path| self.locate(path))
     }
 
+    /// Where this process writes its part of the ledger. A replica's is only on its way to the database.
+    pub fn ledger_folder(&self) -> PathBuf {
+        let folder = self.layout.audit();
+        if self.settings.store.url.is_some() { folder.join("outgoing") } else { folder }
+    }
+
     pub fn keys(&self) -> Keys {
         Keys(self.settings.paths.keys.as_ref().map_or_else(|| self.layout.state.join("keys"), |path| self.locate(path)))
     }
@@ -147,6 +155,8 @@ impl Config {
             .chain(&self.settings.admin.tls_key)
             .chain(&self.settings.mcp.tls_key)
             .chain(self.settings.notices.secret_files())
+            .chain(self.settings.sign_in().and_then(|console| console.client_secret.as_ref()?.file()))
+            .chain(self.settings.store.password.as_ref().and_then(Credential::file))
             .map(|path| self.locate(path));
         [config, home, state, self.locks(), self.keys().0]
             .into_iter()

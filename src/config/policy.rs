@@ -17,7 +17,8 @@ impl Config {
         let sources = self.policy_sources(&mut Vec::new())?;
         Ok(Rulebook::read(
             sources.iter().rev().map(|source| (source.name.as_str(), source.text.as_str())),
-            &self.settings.approvers,
+            // How many could sign in is not known.
+            Some(&self.settings.approvers).filter(|_| self.settings.sign_in().is_none()),
         )?)
     }
 

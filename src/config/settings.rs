@@ -7,12 +7,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use serde::Deserialize;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+use url::Url;
 
 use super::notices::Notices;
-use super::{ConfigError, Server, check_name, with_nearest_name};
+use super::oidc::{Console, Oidc};
+use super::{ConfigError, Credential, Server, check_name, with_nearest_name};
 use crate::approval::Approvers;
 use crate::time::Span;
+use crate::token::Agents;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -25,6 +29,7 @@ pub struct Settings {
     pub log: Log,
     pub mcp: Endpoint,
     pub notices: Notices,
+    pub oidc: Option<Oidc>,
     pub paths: Paths,
     /// A built-in policy, or a file.
     pub policy: Option<String>,
@@ -143,7 +148,17 @@ pub struct Paths {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Store {
-    pub url: Option<String>,
+    #[serde(deserialize_with = "postgres_url")]
+    pub url: Option<Url>,
+    pub password: Option<Credential>,
+}
+
+/// The error does not quote it, since it may hold the password.
+fn postgres_url<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Url>, D::Error> {
+    let url = Url::parse(String::deserialize(from)?.trim()).ok();
+    let url = url.filter(|url| matches!(url.scheme(), "postgres" | "postgresql"));
+    url.map(Some)
+        .ok_or(D::Error::custom("write `store.url` like postgres://USER@HOST/DATABASE, or leave it out for SQLite"))
 }
 
 impl Settings {
@@ -179,7 +194,29 @@ impl Settings {
 
     /// How many approvers T3 needs: unless the config says, two wherever there are two.
     pub fn quorum(&self) -> NonZeroUsize {
-        self.approval.quorum.or(NonZeroUsize::new(self.approvers.len().min(2))).unwrap_or(NonZeroUsize::MIN)
+        self.approval.quorum.or(NonZeroUsize::new(self.seats().min(2))).unwrap_or(NonZeroUsize::MIN)
+    }
+
+    /// How many people could approve.
+    pub fn seats(&self) -> usize {
+        self.sign_in().map_or(self.approvers.len(), |_| usize::MAX)
+    }
+
+    /// The T3 quorum in words, such as `2 of 3 approvers`.
+    pub fn spoken_quorum(&self) -> String {
+        let listed = crate::text::counted(self.approvers.len(), "approver");
+        match self.sign_in().map(|console| crate::text::visible(&console.group)) {
+            None => format!("{} of {listed}", self.quorum()),
+            Some(group) => format!("{} of the group `{group}` and {listed} with keys", self.quorum()),
+        }
+    }
+
+    pub fn sign_in(&self) -> Option<&Console> {
+        self.oidc.as_ref()?.approvers.as_ref()
+    }
+
+    pub fn agents(&self) -> Option<&Agents> {
+        self.oidc.as_ref()?.agents.as_ref()
     }
 
     pub fn is_override(variable: &str) -> bool {
@@ -194,6 +231,7 @@ impl Settings {
             server.check().map_err(|cause| format!("[servers.{name}] {cause}"))?;
         }
         self.notices.check()?;
+        self.oidc.iter().try_for_each(|oidc| oidc.check(&self.approvers))?;
         let tls = [(&self.admin.tls_cert, &self.admin.tls_key), (&self.mcp.tls_cert, &self.mcp.tls_key)];
         if tls.iter().any(|(cert, key)| cert.is_some() != key.is_some()) {
             return Err("`tls_cert` and `tls_key` go together; set both or neither".into());
@@ -205,7 +243,7 @@ impl Settings {
             }
         }
         match self.approval.quorum.map(NonZeroUsize::get) {
-            Some(needed) if needed > self.approvers.len() => Err(format!(
+            Some(needed) if needed > self.seats() => Err(format!(
                 "`approval.quorum` is {needed} and cannot be met by {}; add an approver, or lower it in the file",
                 crate::text::counted(self.approvers.len(), "approver")
             )),

@@ -198,7 +198,7 @@ impl Caller<'_> {
         let _ = self.gate.approved(&escalation, async {}).await;
         for request in installation.queue.list(Some(Status::Pending), 0, 1).await?.0 {
             let vote = voter.vote(&request.id, request.digest, Choice::Approve, None, Timestamp::now());
-            installation.queue.vote(&request.id, vote, &rules.policy.approvers).await?;
+            installation.vote(&request.id, vote).await?;
         }
         let spent = async {
             self.gate

@@ -4,10 +4,10 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use super::{Admitted, Case, Decision, Denial, Gate, News, Ticket, unavailable};
-use crate::approval::{Approval, Ballot, Choice, Quorum, Status, Terms, Vote};
+use crate::approval::{Approval, Ballot, Choice, Quorum, Roster, Status, Terms, Vote};
 use crate::audit::{Entry, Event};
 use crate::digest::Digest;
-use crate::json::{Document, Json};
+use crate::json::Json;
 use crate::matcher::{Test, Truth, all_paths};
 use crate::mcp::Request;
 use crate::policy::{Outcome, Refusal, Verdict};
@@ -73,14 +73,13 @@ impl Gate {
                 all_paths(case.request.param("arguments"), &Test::under_exactly(folder), &self.places(sealed))
                     == Truth::Yes
             };
-            ballot.decision == Choice::Approve
-                && terms.quorum.seats(&ballot.approver)
-                && grant.is_some_and(|grant| grant.under.as_ref().is_none_or(is_inside))
+            ballot.decision == Choice::Approve && grant.is_some_and(|grant| grant.under.as_ref().is_none_or(is_inside))
         };
-        let rules = self.installation.rules();
-        let mut claimed = votes.into_iter().filter(|vote| vote.claimed().is_some_and(|ballot| covers(&ballot)));
-        let Some(found) = claimed.find_map(|vote| Some((vote.verify(&rules.policy.approvers).ok()?.request, vote)))
-        else {
+        let claimed: Vec<_> =
+            votes.into_iter().filter(|vote| vote.claimed().is_some_and(|ballot| covers(&ballot))).collect();
+        let roster = self.roster_for(&claimed).await?;
+        let seated = |vote: &Vote| vote.verify(&roster).ok().filter(|(_, person)| terms.quorum.seats(person));
+        let Some(found) = claimed.into_iter().find_map(|vote| Some((seated(&vote)?.0.request, vote))) else {
             return Ok(None);
         };
         self.charge(case, verdict).await?;
@@ -88,10 +87,14 @@ impl Gate {
         let digest = Digest::of(case.call(&self.server, &["_meta"]));
         let own = self.installation.store.request(&found.0).await.map_err(|error| unavailable("store", &error))?;
         if own.is_some_and(|own| own.digest == digest && own.status == Status::Approved) {
-            let spent = self.installation.queue.spend(&found.0, digest, &terms.quorum, &rules.policy.approvers).await;
+            let spent = self.installation.queue.spend(&found.0, digest, &terms.quorum, &roster).await;
             spent.map_err(|error| unavailable("store", &error))?;
         }
         Ok(Some(found))
+    }
+
+    async fn roster_for(&self, votes: &[Vote]) -> Result<Roster, Refusal> {
+        self.installation.roster_for(votes).await.map_err(|error| unavailable("sign-in provider", &error))
     }
 
     fn escalation(&self, case: Case, Verdict { tier, grounds, raised, .. }: Verdict, quorum: Quorum) -> Escalation {
@@ -147,9 +150,8 @@ impl Gate {
     }
 
     async fn ask(&self, Escalation { case, terms }: &Escalation) -> Result<Approval, Refusal> {
-        let call = Document::parse(case.call(&self.server, &["_meta"]));
-        let call = call.map_err(|error| Refusal::BadArguments(error.to_string()))?;
-        let (masked, _) = case.masker().json(call.root(), usize::MAX);
+        let (call, masked) =
+            case.masked_call(&self.server).map_err(|error| Refusal::BadArguments(error.to_string()))?;
         let max_open = self.installation.rules.load().config.settings.approval.max_open;
         let asked = self.installation.queue.ask(terms.clone(), call.text(), &masked, max_open).await;
         match asked.map_err(|error| unavailable("store", &error))? {
@@ -196,11 +198,12 @@ impl Gate {
             Outcome::Deny(refusal) => return Err(self.deny(&case, verdict.tier, refusal)),
             Outcome::Hold(quorum) => (verdict.tier, quorum),
         };
+        let roster = self.roster_for(&approval.votes).await.map_err(|refusal| self.deny(&case, tier, refusal))?;
         self.charge(&case, &verdict).await.map_err(|refusal| self.deny(&case, tier, refusal))?;
-        let (digest, rules) = (Digest::of(case.call(&self.server, &["_meta"])), self.installation.rules());
+        let digest = Digest::of(case.call(&self.server, &["_meta"]));
         // Spend first. A crash after this line loses an approval, which can be given again.
         // The other order could run a payment twice.
-        match self.installation.queue.spend(&approval.id, digest, &quorum, &rules.policy.approvers).await {
+        match self.installation.queue.spend(&approval.id, digest, &quorum, &roster).await {
             Ok(Some(votes)) => self.admit(case, &verdict, Some((&approval.id, &votes))).await.map(Some),
             Ok(None) => {
                 *escalation = self.escalation(case, verdict, quorum);

@@ -9,18 +9,20 @@ use arc_swap::ArcSwap;
 use dashmap::DashMap;
 use tokio::sync::{Notify, broadcast, watch};
 
+use super::provider::Keyring;
 use super::{Cause, Metrics, Sealed, Unfit, links};
 use crate::approval::Terms;
-use crate::audit::Ledger;
+use crate::audit::{Ledger, Shelf};
 use crate::config::files::{self, Stamp};
 use crate::config::{Config, ConfigError, Editor, Keys, Layout, Server, user_name};
+use crate::digest::Digest;
 use crate::key::PublicKey;
 use crate::lock::Lock;
 use crate::policy::{Own, Policy, Refusal};
 use crate::queue::Queue;
 use crate::store::{Stop, Store, StoreError};
 use crate::time::Timestamp;
-use crate::token::{Claims, Scope, Token, TokenError};
+use crate::token::{Claims, Issuer, Scope, Token, TokenError};
 
 /// Past this age, cached state might hide a revocation, and calls stop.
 const STALE: Duration = Duration::from_secs(5);
@@ -42,6 +44,8 @@ pub struct Rules {
     pub policy: Policy,
     /// The key that signs tokens now, and then those that did.
     pub issuers: Vec<PublicKey>,
+    /// Stands for the `[oidc]` settings.
+    pub(super) oidc: Digest,
     /// The files that all this was read from.
     pub(super) watched: Vec<std::path::PathBuf>,
 }
@@ -55,6 +59,7 @@ impl Rules {
             config.rulebook()?,
             own,
             settings.approvers.clone(),
+            settings.sign_in().is_some(),
             settings.quorum(),
             settings.approval.ttl.0,
         );
@@ -68,7 +73,7 @@ impl Rules {
             .into_iter()
             .chain(config.policy_files())
             .collect();
-        Ok(Self { config, policy, issuers, watched })
+        Ok(Self { oidc: Digest::of(format!("{:?}", settings.oidc)), config, policy, issuers, watched })
     }
 }
 
@@ -99,6 +104,7 @@ pub struct Installation {
     pub queue: Queue,
     pub metrics: Metrics,
     pub news: broadcast::Sender<News>,
+    pub(super) keyring: Keyring,
     draining: AtomicBool,
     /// For each caller, how many of its calls were denied in a row.
     pub(super) denials: DashMap<String, u32>,
@@ -125,7 +131,7 @@ impl Installation {
     /// From here on it follows changes to the config, the locks and the store, until it is dropped.
     pub async fn open(config: Config) -> Result<Arc<Self>, OpenError> {
         let ledger = Arc::new(Ledger::new(
-            config.layout.audit(),
+            config.ledger_folder(),
             Keys::read(&config.keys().ledger())?,
             config.settings.audit.rotate.as_u64(),
         ));
@@ -138,6 +144,7 @@ impl Installation {
             servers: DashMap::new(),
             metrics: Metrics::default(),
             news: broadcast::Sender::new(64),
+            keyring: Keyring::default(),
             draining: false.into(),
             denials: DashMap::new(),
             marks_written: DashMap::new(),
@@ -158,6 +165,10 @@ impl Installation {
             tracing::warn!("the ledger's last entries have no checkpoint: {error}");
         }
         self.store.close().await;
+    }
+
+    pub fn shelf(&self) -> Shelf {
+        Shelf::of(&self.rules.load().config, &self.store)
     }
 
     pub fn rules(&self) -> Arc<Rules> {
@@ -233,6 +244,13 @@ impl Installation {
         Ok(Token::verify(&claims.sign(&key)?, &[key.public()])?)
     }
 
+    pub fn trusts(&self, issuer: &Issuer) -> bool {
+        match issuer {
+            Issuer::Own(key) => self.rules.load().issuers.contains(key),
+            Issuer::Provider { key, settings, .. } => *settings == self.rules.load().oidc && self.keyring.has(key),
+        }
+    }
+
     pub fn is_revoked(&self, claims: &Claims) -> bool {
         let shared = self.shared.load();
         claims.lineage().any(|id| shared.revoked.contains(id))
@@ -251,7 +269,7 @@ impl Installation {
         if now >= token.claims().expires_at() {
             return Err(Refusal::TokenExpired);
         }
-        if self.is_revoked(token.claims()) || !self.rules.load().issuers.contains(token.issuer()) {
+        if self.is_revoked(token.claims()) || !self.trusts(token.issuer()) {
             return Err(Refusal::TokenRevoked);
         }
         if self.is_current() { Ok(()) } else { Err(Refusal::Unavailable("store")) }

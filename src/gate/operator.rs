@@ -1,10 +1,12 @@
 //! What operators change, whether they come by the CLI or the API. Each change is on record before it is made.
 
 use super::{Installation, OpenError};
+use crate::approval::{Approval, Vote};
 use crate::audit::{Entry, Event};
 use crate::config::files;
 use crate::key::SecretKey;
 use crate::policy::Refusal;
+use crate::queue::QueueError;
 use crate::store::{Stop, StopTarget, StoreError};
 use crate::time::Timestamp;
 use crate::token::{Claims, Rate, Token, Wish, WishError};
@@ -68,8 +70,11 @@ impl Installation {
 
     async fn register(&self, claims: Claims, by: &str, code: &str) -> Result<(String, Claims)> {
         // A misspelt name would let that person approve their own agent's calls.
-        if let Some(name) =
-            claims.on_behalf_of.as_ref().filter(|name| !self.rules().policy.approvers.contains_key(*name))
+        let settings = &self.rules().config.settings;
+        if let Some(name) = claims
+            .on_behalf_of
+            .as_ref()
+            .filter(|name| !settings.approvers.contains_key(*name) && settings.sign_in().is_none())
         {
             return Err(ChangeError::Unknown("approver", crate::text::brief(name, 64)));
         }
@@ -123,6 +128,15 @@ impl Installation {
         }
         self.read_shared().await?;
         Ok(kept)
+    }
+
+    pub async fn vote(&self, id: &str, vote: Vote) -> std::result::Result<Approval, QueueError> {
+        let earlier = self.store.request(id).await?.map(|approval| approval.votes).unwrap_or_default();
+        let roster = self.roster_for(earlier.iter().chain([&vote])).await;
+        let approval =
+            self.queue.vote(id, vote, &roster.map_err(|error| QueueError::Provider(error.to_string()))?).await?;
+        self.nudge();
+        Ok(approval)
     }
 
     pub async fn revoke_grant(&self, id: &str, by: &str) -> Result<()> {

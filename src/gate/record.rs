@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use serde_json::value::RawValue;
+
 use super::metrics::Outcome;
-use super::{Denial, Gate, Sealed, unavailable};
+use super::{Denial, Gate, Installation, Sealed, unavailable};
 use crate::approval::Vote;
 use crate::audit::{Entry, Event, Receipt};
 use crate::digest::Digest;
-use crate::json;
+use crate::json::{self, Document, JsonError};
 use crate::mcp::headers::Mirror;
 use crate::mcp::{Method, Request};
 use crate::policy::{Refusal, Verdict};
@@ -101,6 +103,13 @@ impl Case {
         call
     }
 
+    /// That text, and the same with its secrets masked.
+    pub(super) fn masked_call(&self, server: &str) -> Result<(Document, String), JsonError> {
+        let call = Document::parse(self.call(server, &["_meta"]))?;
+        let (masked, _) = self.masker().json(call.root(), usize::MAX);
+        Ok((call, masked))
+    }
+
     /// The same for every round of one call.
     pub(super) fn digest_across_rounds(&self, server: &str) -> Digest {
         Digest::of(self.call(server, &["_meta", "inputResponses", "requestState"]))
@@ -130,16 +139,28 @@ impl Gate {
         if !case.names_nothing() {
             let (grounds, votes) = (verdict.grounds.join(" "), permit.map_or(&[][..], |(_, votes)| votes));
             let detail = Some(grounds.as_str()).filter(|grounds| !grounds.is_empty());
+            let call = approval.and_then(|_| RawValue::from_string(case.masked_call(&self.server).ok()?.1).ok());
             let receipt = self.record(
                 &case,
                 tier,
-                Entry { approval, votes, detail, code: verdict.observed, ..Entry::of(Event::Forward) },
+                Entry {
+                    approval,
+                    votes,
+                    detail,
+                    call: call.as_deref(),
+                    code: verdict.observed,
+                    ..Entry::of(Event::Forward)
+                },
             );
-            let receipt = match receipt {
-                Ok(receipt) if tier.needs_approval() => receipt.synced().await,
-                other => other,
-            };
-            recorded = Some(receipt.map_err(|error| failed("ledger", &error))?);
+            let mut receipt = receipt.map_err(|error| failed("ledger", &error))?;
+            if tier.needs_approval() {
+                let Installation { ledger, store, .. } = &*self.installation;
+                receipt = Box::pin(ledger.secure(receipt, store)).await.map_err(|error| {
+                    // The entry may be there after all, and must not pass for a call that went.
+                    self.deny(&case, tier, unavailable("ledger", &error))
+                })?;
+            }
+            recorded = Some(receipt);
             self.reset_breaker(case.token.caller());
         }
         let approved = approval.map(|id| (id.to_owned(), case.digest_across_rounds(&self.server)));

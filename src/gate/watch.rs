@@ -9,19 +9,23 @@ use super::installation::{Loaded, Shared};
 use super::{Cause, Installation, Rules, Unfit};
 use crate::config::Config;
 use crate::config::files::{self, Stamp};
-use crate::store::StoreError;
+use crate::store::{Store, StoreError};
 use crate::time::Timestamp;
 
 const IDLE: Duration = Duration::from_millis(250);
-/// While a call waits for a vote.
+/// While a call waits for a vote, and the store cannot tell of one.
 const WAITING: Duration = Duration::from_millis(30);
 const HOUSEKEEPING: Duration = Duration::from_secs(1);
-
+const PROVIDER: Duration = Duration::from_secs(15);
 const PRUNING: Duration = Duration::from_secs(3600);
 
-/// Three tasks, so that a slow disk or a locked store holds up only its own.
+/// A task each, so that a slow disk or a locked store holds up only its own.
 pub(super) fn start(installation: &Arc<Installation>) {
     tokio::spawn(follow_store(Arc::downgrade(installation)));
+    if installation.store.is_shared() {
+        tokio::spawn(listen_to_store(Arc::downgrade(installation), installation.store.clone()));
+    }
+    tokio::spawn(follow_provider(Arc::downgrade(installation)));
     tokio::spawn(follow_files(Arc::downgrade(installation)));
     tokio::spawn(keep_house(Arc::downgrade(installation)));
 }
@@ -29,7 +33,8 @@ pub(super) fn start(installation: &Arc<Installation>) {
 async fn follow_store(installation: Weak<Installation>) {
     let mut failing = false;
     while let Some(installation) = installation.upgrade() {
-        let pause = if installation.version.receiver_count() > 0 { WAITING } else { IDLE };
+        let pause =
+            if installation.version.receiver_count() > 0 && !installation.store.is_shared() { WAITING } else { IDLE };
         let _ = tokio::time::timeout(pause, installation.nudged.notified()).await;
         match installation.read_shared().await {
             Err(StoreError::Sql(sqlx::Error::PoolClosed)) => return,
@@ -37,6 +42,20 @@ async fn follow_store(installation: Weak<Installation>) {
             Ok(()) if std::mem::take(&mut failing) => tracing::info!("the store is back"),
             _ => {}
         }
+    }
+}
+
+async fn listen_to_store(installation: Weak<Installation>, store: Store) {
+    while after(IDLE, &installation).await.is_some() {
+        if let Err(error) = store.listen(|| installation.upgrade().iter().for_each(|own| own.nudge())).await {
+            tracing::debug!("changes are found by polling for now: {error}");
+        }
+    }
+}
+
+async fn follow_provider(installation: Weak<Installation>) {
+    while let Some(installation) = after(PROVIDER, &installation).await {
+        installation.refresh_keys().await;
     }
 }
 
@@ -52,11 +71,13 @@ async fn keep_house(installation: Weak<Installation>) {
     let mut pruned_at = None::<Instant>;
     while let Some(installation) = after(HOUSEKEEPING, &installation).await {
         let Installation { ledger, store, queue, .. } = &*installation;
-        let mut outcome = ledger.checkpoint(store).await.and(queue.expire().await);
-        let keep = installation.rules().config.settings.audit.keep;
+        let mut outcome =
+            ledger.checkpoint(store).await.and(ledger.ship_finished(store).await).and(queue.expire().await);
+        let config = &installation.rules().config;
+        let keep = config.settings.audit.keep;
         if let Some(keep) = keep.filter(|keep| pruned_at.is_none_or(|at| at.elapsed() > (keep.0 / 10).min(PRUNING))) {
             pruned_at = Some(Instant::now());
-            outcome = outcome.and(ledger.prune(store, keep.0).await);
+            outcome = outcome.and(ledger.prune(config, store, keep.0).await);
         }
         if let Err(error) = outcome {
             tracing::debug!("housekeeping failed, and will be tried again: {error}");

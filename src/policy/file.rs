@@ -93,7 +93,7 @@ impl Rulebook {
     /// `sources` are names and texts, each extending the one before.
     pub fn read<'a>(
         sources: impl IntoIterator<Item = (&'a str, &'a str)>,
-        approvers: &Approvers,
+        approvers: Option<&Approvers>,
     ) -> Result<Self, Mistakes> {
         let (mut book, mut mistakes) = (Self::default(), Vec::new());
         for (source, text) in sources {
@@ -114,7 +114,7 @@ impl Rulebook {
                     .filter(|mark| !is_left(mark))
                     .map(|mark| format!("{}: no rule leaves the mark `{mark}`", rule.place)),
             );
-            if let Some(panel) = &rule.approval {
+            if let Some((panel, approvers)) = rule.approval.as_ref().zip(approvers) {
                 let seats = approvers
                     .values()
                     .filter(|one| panel.of.as_ref().is_none_or(|group| one.groups.contains(group)))

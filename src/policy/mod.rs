@@ -19,7 +19,7 @@ pub use own::Own;
 pub use refusal::Refusal;
 pub use rule::{Mark, Rule};
 
-use crate::approval::{Approvers, Quorum};
+use crate::approval::{Approvers, Quorum, Seats};
 use crate::json::Json;
 use crate::matcher::{Places, Truth};
 use crate::mcp::folds_to;
@@ -88,6 +88,8 @@ pub struct Policy {
     pub book: Rulebook,
     pub own: Own,
     pub approvers: Approvers,
+    /// Whether people may also approve by signing in.
+    sign_in: bool,
     /// How many T3 needs.
     quorum: NonZeroUsize,
     pub ttl: Duration,
@@ -95,8 +97,15 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn new(book: Rulebook, own: Own, approvers: Approvers, quorum: NonZeroUsize, ttl: Duration) -> Self {
-        Self { book, own, approvers, quorum, ttl, shortlists: DashMap::new() }
+    pub fn new(
+        book: Rulebook,
+        own: Own,
+        approvers: Approvers,
+        sign_in: bool,
+        quorum: NonZeroUsize,
+        ttl: Duration,
+    ) -> Self {
+        Self { book, own, approvers, sign_in, quorum, ttl, shortlists: DashMap::new() }
     }
 
     fn shortlist(&self, tool: Tool<'_>, token: &Token) -> Arc<Shortlist> {
@@ -169,15 +178,12 @@ impl Policy {
             panels().map(
                 |(panel, truth)| if truth == Truth::Yes && !has_floor { panel.needed } else { panel.needed.max(usual) },
             );
-        let is_seated =
-            |groups: &[String]| panels().all(|(panel, _)| panel.of.as_ref().is_none_or(|group| groups.contains(group)));
-        let seated = self
-            .approvers
-            .iter()
-            .filter(|(name, one)| Some(*name) != token.claims().on_behalf_of.as_ref() && is_seated(&one.groups));
+        let seats = Seats {
+            groups: panels().filter_map(|(panel, _)| panel.of.clone()).collect(),
+            except: token.principals().map(str::to_owned).collect(),
+        };
         let ttl = panels().filter_map(|(panel, _)| panel.ttl).map(|ttl| ttl.0).min().unwrap_or(self.ttl);
-        Quorum::new(needed.max().unwrap_or(usual), seated.map(|(name, _)| name.clone()).collect(), ttl)
-            .map_err(Refusal::NoQuorum)
+        Quorum::new(needed.max().unwrap_or(usual), &self.approvers, seats, self.sign_in, ttl).map_err(Refusal::NoQuorum)
     }
 }
 

@@ -70,16 +70,19 @@ fn every_spelling_of_the_admin_address_is_refused() {
 }
 
 fn policy(rules: &str) -> Policy {
-    let approver =
-        |groups: &[&str]| Approver { keys: vec![], groups: groups.iter().map(|group| group.to_string()).collect() };
+    let approver = |groups: &[&str]| Approver {
+        keys: vec![],
+        groups: groups.iter().map(|group| group.to_string()).collect(),
+        signs_in_as: None,
+    };
     let approvers = Approvers::from([
         ("a".into(), approver(&[])),
         ("b".into(), approver(&["finance"])),
         ("c".into(), approver(&["finance"])),
     ]);
-    let book = Rulebook::read([BUILT_IN[0], ("test", rules)], &approvers).unwrap();
+    let book = Rulebook::read([BUILT_IN[0], ("test", rules)], Some(&approvers)).unwrap();
     let own = Own { paths: vec!["/home/u/sint".into()], admin: "127.0.0.1:7468".parse().unwrap() };
-    Policy::new(book, own, approvers, 2.try_into().unwrap(), Duration::from_secs(60))
+    Policy::new(book, own, approvers, false, 2.try_into().unwrap(), Duration::from_secs(60))
 }
 
 /// `expected` is the tier, and then `go`, the quorum as `2/3`, or the refusal's code.
@@ -208,7 +211,7 @@ fn doubt_restricts_and_a_denial_beats_everything() {
 #[test]
 fn every_mistake_is_reported_with_its_line() {
     let text = "redcat = true\n[[rule]]\nname = \"a\"\nargs.n.abve = 1\ntier = \"T9\"\n[[rule]]\nname = \"b\"\n[[rule]]\nname = \"c\"\napproval = { needed = 1, of = \"x\" }";
-    let Mistakes(found) = Rulebook::read([("p", text)], &Approvers::new()).unwrap_err();
+    let Mistakes(found) = Rulebook::read([("p", text)], Some(&Approvers::new())).unwrap_err();
     let expected = [
         "line 1: unknown key `redcat`; the nearest known one is `redact`",
         "line 4: unknown test `abve`",

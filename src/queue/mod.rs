@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::approval::{Approval, Approvers, Choice, Quorum, Status, Terms, Vote, VoteError};
+use crate::approval::{Approval, Choice, Quorum, Roster, Status, Terms, Vote, VoteError};
 use crate::audit::{Entry, Event, Ledger};
 use crate::digest::{Digest, random_id};
 use crate::store::{Store, StoreError, Transaction};
@@ -17,6 +17,8 @@ pub enum QueueError {
     Vote(#[from] VoteError),
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error("{0}")]
+    Provider(String),
     #[error("cannot write to the ledger: {0}")]
     Ledger(#[from] std::io::Error),
 }
@@ -82,22 +84,27 @@ impl Queue {
     }
 
     /// Counts a vote. It never runs the call: only a waiting caller can spend the result.
-    pub async fn vote(&self, id: &str, vote: Vote, approvers: &Approvers) -> Result<Approval, QueueError> {
+    pub async fn vote(&self, id: &str, vote: Vote, roster: &Roster) -> Result<Approval, QueueError> {
         let mut transaction = self.store.begin().await?;
         let mut approval = transaction.request(id).await?.ok_or_else(|| QueueError::NotFound(brief(id, 40)))?;
         let now = Timestamp::now();
-        let ballot = approval.cast(vote.clone(), approvers, now)?;
+        let (ballot, person) = approval.cast(vote.clone(), roster, now)?;
         let entry = Entry {
             code: Some(if ballot.decision == Choice::Approve { "approve" } else { "deny" }),
-            detail: Some(&ballot.approver),
+            detail: Some(&person.name),
+            signer: Some(&person.authority),
             votes: std::slice::from_ref(&vote),
             ..entry_about(&approval, Event::Vote)
         };
-        self.ledger.append(now, &entry)?;
+        let receipt = self.ledger.append(now, &entry)?;
         if let Some(grant) = &ballot.grant {
             transaction.insert_grant(id, &vote, grant.until).await?;
         }
         self.save(transaction, &approval).await?;
+        // The vote counts by now, so a failure here must not pass for its refusal. Shipping is tried again.
+        if self.store.is_shared() {
+            let _ = self.ledger.secure(receipt, &self.store).await;
+        }
         self.get(id).await
     }
 
@@ -107,12 +114,12 @@ impl Queue {
         id: &str,
         digest: Digest,
         today: &Quorum,
-        approvers: &Approvers,
+        roster: &Roster,
     ) -> Result<Option<Vec<Vote>>, StoreError> {
         let mut transaction = self.store.begin().await?;
         let approved = transaction.request(id).await?.filter(|approval| approval.status == Status::Approved);
         let Some(mut approval) = approved else { return Ok(None) };
-        let proof = approval.proof(digest, today, approvers, Timestamp::now());
+        let proof = approval.proof(digest, today, roster, Timestamp::now());
         // Votes that no longer suffice never will, so the request is closed and the call asks anew.
         approval.status = if proof.is_some() { Status::Spent } else { Status::Expired };
         self.save(transaction, &approval).await?;

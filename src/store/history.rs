@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use utoipa::ToSchema;
 
-use super::{Result, Store, json_in};
+use super::{Result, Store, Timely, json_in};
 use crate::json;
 use crate::time::Timestamp;
 use crate::token::Rate;
@@ -63,6 +63,7 @@ impl Store {
             .bind(&mark.server)
             .bind(mark.expires_at.millis())
             .execute(&self.pool)
+            .timely()
             .await?;
         Ok(())
     }
@@ -82,30 +83,35 @@ impl Store {
                 expires_at,
             })
         };
-        query.bind(now.millis()).fetch_all(&self.pool).await?.iter().map(marked).collect()
+        query.bind(now.millis()).fetch_all(&self.pool).timely().await?.iter().map(marked).collect()
     }
 
     pub async fn clear_marks(&self, caller: &str) -> Result<()> {
         let mut transaction = self.begin().await?;
-        sqlx::query("DELETE FROM marks WHERE caller = $1").bind(caller).execute(&mut *transaction.inner).await?;
+        sqlx::query("DELETE FROM marks WHERE caller = $1")
+            .bind(caller)
+            .execute(&mut *transaction.inner)
+            .timely()
+            .await?;
         transaction.commit().await
     }
 
     /// Counts one call against every counter, or against none. A full one comes back with the time until it has room.
     pub async fn charge(&self, counters: &[(String, Rate)], now: Timestamp) -> Result<Option<(Rate, Duration)>> {
-        let mut transaction = self.begin().await?;
+        let mut transaction = self.take_turn(0).await?;
         sqlx::query("DELETE FROM uses WHERE expires_at <= $1")
             .bind(now.millis())
             .execute(&mut *transaction.inner)
+            .timely()
             .await?;
         for (counter, rate) in counters {
             let query = sqlx::query_as("SELECT COUNT(*), COALESCE(MIN(expires_at), 0) FROM uses WHERE counter = $1");
-            let (used, first): (i64, i64) = query.bind(counter).fetch_one(&mut *transaction.inner).await?;
+            let (used, first): (i64, i64) = query.bind(counter).fetch_one(&mut *transaction.inner).timely().await?;
             if used >= rate.calls.into() {
                 return Ok(Some((*rate, Timestamp::from_millis(first).since(now))));
             }
             let query = sqlx::query("INSERT INTO uses VALUES ($1, $2)").bind(counter).bind((now + rate.per).millis());
-            query.execute(&mut *transaction.inner).await?;
+            query.execute(&mut *transaction.inner).timely().await?;
         }
         transaction.commit().await.map(|()| None)
     }
@@ -113,7 +119,12 @@ impl Store {
     pub async fn add_stop(&self, stop: &Stop) -> Result<()> {
         let mut transaction = self.begin().await?;
         let query = sqlx::query("INSERT INTO stops VALUES ($1, $2) ON CONFLICT (target) DO UPDATE SET stop = $2");
-        query.bind(json::to_string(&stop.target)).bind(json::to_string(stop)).execute(&mut *transaction.inner).await?;
+        query
+            .bind(json::to_string(&stop.target))
+            .bind(json::to_string(stop))
+            .execute(&mut *transaction.inner)
+            .timely()
+            .await?;
         transaction.commit().await
     }
 
@@ -122,12 +133,13 @@ impl Store {
         sqlx::query("DELETE FROM stops WHERE target = $1")
             .bind(json::to_string(target))
             .execute(&mut *transaction.inner)
+            .timely()
             .await?;
         transaction.commit().await
     }
 
     pub async fn stops(&self, now: Timestamp) -> Result<Vec<Stop>> {
-        let rows = sqlx::query("SELECT stop FROM stops ORDER BY target").fetch_all(&self.pool).await?;
+        let rows = sqlx::query("SELECT stop FROM stops ORDER BY target").fetch_all(&self.pool).timely().await?;
         let all = rows.iter().map(|row| json_in::<Stop>(row, "stop")).collect::<Result<Vec<_>>>()?;
         Ok(all.into_iter().filter(|stop| stop.until.is_none_or(|until| until > now)).collect())
     }

@@ -4,21 +4,32 @@
 //! every other process that something changed.
 
 mod history;
+mod ledger;
+mod pairings;
+mod postgres;
 mod records;
 mod requests;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use history::{Marked, Stop, StopTarget};
+pub use ledger::LedgerFile;
+pub use pairings::Pairing;
 pub use records::Refused;
 use serde::de::DeserializeOwned;
 use sqlx::any::{AnyPoolOptions, AnyRow};
 use sqlx::{Any, AnyPool, Row};
+use tokio::sync::{Mutex, OwnedMutexGuard};
+use url::Url;
 
 use crate::config::{Config, files};
+
+/// For each query. A database that has gone silent must not leave a request without its answer.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
 
@@ -26,8 +37,8 @@ const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
 pub enum StoreError {
     #[error("the store failed: {0}")]
     Sql(#[from] sqlx::Error),
-    #[error("cannot open the store at {}: {cause}", path.display())]
-    Open { path: PathBuf, cause: String },
+    #[error("cannot open the store at {place}: {cause}")]
+    Open { place: String, cause: String },
     #[error("the store has format {0}, and this sint reads up to {known}; upgrade sint", known = MIGRATIONS.len())]
     Newer(i64),
     #[error("the store has a damaged row: {0}")]
@@ -36,71 +47,99 @@ pub enum StoreError {
 
 type Result<T> = std::result::Result<T, StoreError>;
 
+trait Timely<T>: Future<Output = sqlx::Result<T>> + Sized {
+    fn timely(self) -> impl Future<Output = sqlx::Result<T>> {
+        let late = |_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into());
+        async move { tokio::time::timeout(PATIENCE, self).await.map_err(late)? }
+    }
+}
+
+impl<T, F: Future<Output = sqlx::Result<T>>> Timely<T> for F {}
+
 #[derive(Clone)]
 pub struct Store {
     pool: AnyPool,
-    is_sqlite: bool,
+    /// Its address, with the password, if it is not SQLite.
+    postgres: Option<Arc<Url>>,
+    /// This process's writers wait here, and not each on a connection that readers need.
+    turn: Arc<Mutex<()>>,
 }
 
 pub struct Transaction {
     inner: sqlx::Transaction<'static, Any>,
     version: i64,
+    _turn: OwnedMutexGuard<()>,
 }
 
 impl Transaction {
     pub async fn commit(self) -> Result<()> {
-        Ok(self.inner.commit().await?)
+        Ok(self.inner.commit().timely().await?)
     }
 }
 
 impl Store {
     pub async fn open(config: &Config) -> Result<Self> {
-        let path = config.layout.store();
-        match &config.settings.store.url {
-            Some(url) => Self::connect(url).await,
-            None => Self::open_file(&path).await.map_err(|error| match error {
-                StoreError::Sql(cause) => StoreError::Open { path, cause: cause.to_string() },
-                other => other,
-            }),
-        }
+        let (settings, path) = (&config.settings.store, config.layout.store());
+        let (place, opened) = match &settings.url {
+            Some(url) => {
+                let place =
+                    format!("postgres://{}{}", &url[url::Position::BeforeHost..url::Position::AfterPort], url.path());
+                let password = settings.password.as_ref().map(|password| password.located(config).read()).transpose();
+                let password = password.map_err(|cause| StoreError::Open { place: place.clone(), cause })?;
+                (place, Self::open_postgres(url, password.as_deref()).await)
+            }
+            None => (path.display().to_string(), Self::open_file(&path).await),
+        };
+        opened.map_err(|error| match error {
+            StoreError::Sql(cause) => StoreError::Open { place, cause: cause.to_string() },
+            other => other,
+        })
     }
 
     async fn open_file(path: &Path) -> Result<Self> {
+        sqlx::any::install_default_drivers();
         // SQLite would make the file readable by all. And closing any handle on it drops this process's locks.
         if !path.exists() {
             files::open_private(path).map_err(sqlx::Error::Io)?;
         }
-        let url = url::Url::from_file_path(path).map_err(|()| sqlx::Error::Configuration("not a full path".into()))?;
-        Self::connect(&format!("sqlite://{}", url.path())).await
+        let url = Url::from_file_path(path).map_err(|()| sqlx::Error::Configuration("not a full path".into()))?;
+        let options = AnyPoolOptions::new().max_connections(4).acquire_timeout(PATIENCE).test_before_acquire(false);
+        let options = options.after_connect(|connection, _| {
+            // Without this, the secrets of a settled call would stay in the file's free pages.
+            Box::pin(async { sqlx::raw_sql("PRAGMA secure_delete = ON").execute(connection).await.map(drop) })
+        });
+        Self::on(options.connect(&format!("sqlite://{}", url.path())).await?, None).await
     }
 
-    async fn connect(url: &str) -> Result<Self> {
+    async fn open_postgres(url: &Url, password: Option<&str>) -> Result<Self> {
         sqlx::any::install_default_drivers();
-        let is_sqlite = url.starts_with("sqlite:");
-        let options = AnyPoolOptions::new().max_connections(4).acquire_timeout(Duration::from_secs(10));
-        let options = options.test_before_acquire(!is_sqlite).after_connect(move |connection, _| {
-            // Without this, the secrets of a settled call would stay in the file's free pages.
-            let setup = if is_sqlite { "PRAGMA secure_delete = ON" } else { "SELECT 1" };
-            Box::pin(async move { sqlx::raw_sql(setup).execute(connection).await.map(drop) })
-        });
-        let store = Self { pool: options.connect(url).await?, is_sqlite };
-        store.migrate().await?;
-        Ok(store)
+        let url = postgres::address(url, password)?;
+        Self::on(postgres::connect(&url).await?, Some(url)).await
+    }
+
+    async fn on(pool: AnyPool, postgres: Option<Url>) -> Result<Self> {
+        let store = Self { pool, postgres: postgres.map(Arc::new), turn: Arc::default() };
+        store.migrate().await.map(|()| store)
+    }
+
+    /// Whether it is a database that replicas share, which then keeps the ledger too.
+    pub fn is_shared(&self) -> bool {
+        self.postgres.is_some()
     }
 
     async fn migrate(&self) -> Result<()> {
         const FORMAT: &str = "SELECT format FROM meta";
         let known = MIGRATIONS.len() as i64;
-        match sqlx::query_scalar::<_, i64>(FORMAT).fetch_one(&self.pool).await {
+        match sqlx::query_scalar::<_, i64>(FORMAT).fetch_one(&self.pool).timely().await {
             Ok(format) if format == known => return Ok(()),
             Ok(format) if format > known => return Err(StoreError::Newer(format)),
             _ => {}
         }
-        if self.is_sqlite {
+        if !self.is_shared() {
             sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&self.pool).await?;
         }
         // Several processes may find the store empty at once.
-        let begin = if self.is_sqlite { "BEGIN IMMEDIATE" } else { "BEGIN; SELECT pg_advisory_xact_lock(7468)" };
+        let begin = if self.is_shared() { "BEGIN; SELECT pg_advisory_xact_lock(7468)" } else { "BEGIN IMMEDIATE" };
         let mut transaction = self.pool.begin_with(begin).await?;
         let meta = "CREATE TABLE IF NOT EXISTS meta (format BIGINT NOT NULL, version BIGINT NOT NULL);
                     INSERT INTO meta SELECT 0, 0 WHERE NOT EXISTS (SELECT 1 FROM meta)";
@@ -118,26 +157,43 @@ impl Store {
 
     /// Rises with every committed [`Transaction`].
     pub async fn version(&self) -> Result<i64> {
-        Ok(sqlx::query_scalar("SELECT version FROM meta").fetch_one(&self.pool).await?)
+        Ok(sqlx::query_scalar("SELECT version FROM meta").fetch_one(&self.pool).timely().await?)
     }
 
     pub async fn begin(&self) -> Result<Transaction> {
-        let mut inner = self.pool.begin().await?;
-        let raise = sqlx::query_scalar("UPDATE meta SET version = version + 1 RETURNING version");
-        let version = raise.fetch_one(&mut *inner).await?;
-        Ok(Transaction { inner, version })
+        let mut transaction = self.take_turn(1).await?;
+        if self.is_shared() {
+            sqlx::raw_sql("NOTIFY sint").execute(&mut *transaction.inner).timely().await?;
+        }
+        Ok(transaction)
+    }
+
+    /// With a `step` of zero, nobody is told.
+    async fn take_turn(&self, step: i64) -> Result<Transaction> {
+        let taking = async {
+            let (_turn, mut inner) = (self.turn.clone().lock_owned().await, self.pool.begin().await?);
+            let raise = sqlx::query_scalar("UPDATE meta SET version = version + $1 RETURNING version").bind(step);
+            Ok(Transaction { version: raise.fetch_one(&mut *inner).await?, inner, _turn })
+        };
+        Ok(taking.timely().await?)
+    }
+
+    /// For a while, calls `wake` whenever another process has changed a shared store. SQLite can only be polled.
+    pub async fn listen(&self, wake: impl Fn()) -> Result<()> {
+        let Some(url) = &self.postgres else { return Ok(()) };
+        Ok(postgres::listen(url, wake).await?)
     }
 
     /// Empties SQLite's write-ahead log, which keeps old copies of rows.
     pub async fn forget_old_rows(&self) -> Result<()> {
-        if self.is_sqlite {
+        if !self.is_shared() {
             sqlx::raw_sql("PRAGMA wal_checkpoint(TRUNCATE)").execute(&self.pool).await?;
         }
         Ok(())
     }
 
     pub async fn close(&self) {
-        self.pool.close().await;
+        let _ = tokio::time::timeout(Duration::from_secs(2), self.pool.close()).await;
     }
 }
 

@@ -1,13 +1,12 @@
-//! Tasks, tokens, checkpoints and refused servers.
+//! Tasks, tokens and refused servers.
 
 use std::collections::HashSet;
 use std::time::Duration;
 
 use sqlx::Row;
 
-use super::{Result, Store, json_in};
+use super::{Result, Store, Timely, json_in};
 use crate::json;
-use crate::key::Signed;
 use crate::mcp::Persona;
 use crate::time::Timestamp;
 use crate::token::Claims;
@@ -26,15 +25,22 @@ pub struct Refused {
 
 impl Store {
     pub async fn add_task(&self, server: &str, task: &str, caller: &str, now: Timestamp) -> Result<()> {
-        sqlx::query("DELETE FROM tasks WHERE expires_at <= $1").bind(now.millis()).execute(&self.pool).await?;
+        sqlx::query("DELETE FROM tasks WHERE expires_at <= $1").bind(now.millis()).execute(&self.pool).timely().await?;
         let query = sqlx::query("INSERT INTO tasks VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING");
-        query.bind(server).bind(task).bind(caller).bind((now + TASK_LIFE).millis()).execute(&self.pool).await?;
+        query
+            .bind(server)
+            .bind(task)
+            .bind(caller)
+            .bind((now + TASK_LIFE).millis())
+            .execute(&self.pool)
+            .timely()
+            .await?;
         Ok(())
     }
 
     pub async fn owns_task(&self, server: &str, task: &str, caller: &str) -> Result<bool> {
         let query = sqlx::query("SELECT task FROM tasks WHERE server = $1 AND task = $2 AND caller = $3");
-        Ok(query.bind(server).bind(task).bind(caller).fetch_optional(&self.pool).await?.is_some())
+        Ok(query.bind(server).bind(task).bind(caller).fetch_optional(&self.pool).timely().await?.is_some())
     }
 
     /// Keeps a token's claims, and never the token.
@@ -45,19 +51,21 @@ impl Store {
             .bind(json::to_string(claims))
             .bind(claims.expires_at().millis())
             .execute(&self.pool)
+            .timely()
             .await?;
         Ok(())
     }
 
     pub async fn token(&self, id: &str) -> Result<Option<Claims>> {
-        let row = sqlx::query("SELECT claims FROM tokens WHERE id = $1").bind(id).fetch_optional(&self.pool).await?;
+        let row =
+            sqlx::query("SELECT claims FROM tokens WHERE id = $1").bind(id).fetch_optional(&self.pool).timely().await?;
         row.map(|row| json_in(&row, "claims")).transpose()
     }
 
     /// Those that have not expired, by id, starting after `cursor`.
     pub async fn tokens(&self, cursor: &str, limit: u16, now: Timestamp) -> Result<Vec<Claims>> {
         let query = sqlx::query("SELECT claims FROM tokens WHERE id > $1 AND expires_at > $2 ORDER BY id LIMIT $3");
-        let rows = query.bind(cursor).bind(now.millis()).bind(i64::from(limit)).fetch_all(&self.pool).await?;
+        let rows = query.bind(cursor).bind(now.millis()).bind(i64::from(limit)).fetch_all(&self.pool).timely().await?;
         rows.iter().map(|row| json_in(row, "claims")).collect()
     }
 
@@ -67,31 +75,14 @@ impl Store {
             .bind(now.millis())
             .bind(id)
             .execute(&mut *transaction.inner)
+            .timely()
             .await?;
         transaction.commit().await
     }
 
     pub async fn revoked_tokens(&self, now: Timestamp) -> Result<HashSet<String>> {
         let query = sqlx::query_scalar("SELECT id FROM tokens WHERE revoked_at IS NOT NULL AND expires_at > $1");
-        Ok(query.bind(now.millis()).fetch_all(&self.pool).await?.into_iter().collect())
-    }
-
-    pub async fn save_checkpoint(&self, file: &str, signed: &Signed) -> Result<()> {
-        let query = sqlx::query("INSERT INTO checkpoints VALUES ($1, $2) ON CONFLICT (file) DO UPDATE SET signed = $2");
-        query.bind(file).bind(json::to_string(signed)).execute(&self.pool).await?;
-        Ok(())
-    }
-
-    pub async fn checkpoint(&self, file: &str) -> Result<Option<Signed>> {
-        let row =
-            sqlx::query("SELECT signed FROM checkpoints WHERE file = $1").bind(file).fetch_optional(&self.pool).await?;
-        row.map(|row| json_in(&row, "signed")).transpose()
-    }
-
-    /// The latest for each file of the ledger.
-    pub async fn checkpoints(&self) -> Result<Vec<(String, Signed)>> {
-        let rows = sqlx::query("SELECT file, signed FROM checkpoints").fetch_all(&self.pool).await?;
-        rows.iter().map(|row| Ok((row.try_get("file")?, json_in(row, "signed")?))).collect()
+        Ok(query.bind(now.millis()).fetch_all(&self.pool).timely().await?.into_iter().collect())
     }
 
     pub async fn add_refusal(&self, server: &str, refused: &Refused) -> Result<()> {
@@ -103,12 +94,14 @@ impl Store {
         .bind(server)
         .bind(json::to_string(&refused.client))
         .bind(refused.at.millis())
-        .bind(&refused.cause)
+        // PostgreSQL's text cannot hold that one character.
+        .bind(refused.cause.replace('\0', "\u{fffd}"))
         .execute(&mut *transaction.inner)
+        .timely()
         .await?;
         let trim = "DELETE FROM refusals WHERE server = $1 AND client NOT IN
                     (SELECT client FROM refusals WHERE server = $1 ORDER BY refused_at DESC LIMIT $2)";
-        sqlx::query(trim).bind(server).bind(REFUSALS_KEPT).execute(&mut *transaction.inner).await?;
+        sqlx::query(trim).bind(server).bind(REFUSALS_KEPT).execute(&mut *transaction.inner).timely().await?;
         transaction.commit().await
     }
 
@@ -119,7 +112,7 @@ impl Store {
             let client = json_in(row, "client")?;
             Ok(Refused { client, at: Timestamp::from_millis(row.try_get("refused_at")?), cause: row.try_get("cause")? })
         };
-        query.bind(server).fetch_all(&self.pool).await?.iter().map(refused).collect()
+        query.bind(server).fetch_all(&self.pool).timely().await?.iter().map(refused).collect()
     }
 
     /// Forgets the refusals that no client's view of the server caused.
@@ -127,7 +120,7 @@ impl Store {
         if self.refusals(server).await?.iter().any(|refused| refused.client.is_none()) {
             let mut transaction = self.begin().await?;
             let query = sqlx::query("DELETE FROM refusals WHERE server = $1 AND client = 'null'");
-            query.bind(server).execute(&mut *transaction.inner).await?;
+            query.bind(server).execute(&mut *transaction.inner).timely().await?;
             transaction.commit().await?;
         }
         Ok(())
@@ -135,7 +128,11 @@ impl Store {
 
     pub async fn clear_refusals(&self, server: &str) -> Result<()> {
         let mut transaction = self.begin().await?;
-        sqlx::query("DELETE FROM refusals WHERE server = $1").bind(server).execute(&mut *transaction.inner).await?;
+        sqlx::query("DELETE FROM refusals WHERE server = $1")
+            .bind(server)
+            .execute(&mut *transaction.inner)
+            .timely()
+            .await?;
         transaction.commit().await
     }
 }

@@ -3,7 +3,7 @@
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use super::{Result, Store, Transaction, json_in, word_in};
+use super::{Result, Store, Timely, Transaction, json_in, word_in};
 use crate::approval::{Approval, Status, Vote};
 use crate::digest::Digest;
 use crate::json;
@@ -34,7 +34,7 @@ fn approval(row: &AnyRow) -> Result<Approval> {
 
 impl Store {
     pub async fn request(&self, id: &str) -> Result<Option<Approval>> {
-        select!("WHERE id = $1").bind(id).fetch_optional(&self.pool).await?.as_ref().map(approval).transpose()
+        select!("WHERE id = $1").bind(id).fetch_optional(&self.pool).timely().await?.as_ref().map(approval).transpose()
     }
 
     /// Oldest first, each with the position after which the next page starts.
@@ -44,35 +44,48 @@ impl Store {
             None => select!("WHERE position > $1 AND status <> $3 ORDER BY position LIMIT $2"),
         };
         let query = query.bind(after).bind(i64::from(limit)).bind(status.map_or("", Status::as_str));
-        query.fetch_all(&self.pool).await?.iter().map(|row| Ok((row.try_get("position")?, approval(row)?))).collect()
+        query
+            .fetch_all(&self.pool)
+            .timely()
+            .await?
+            .iter()
+            .map(|row| Ok((row.try_get("position")?, approval(row)?)))
+            .collect()
     }
 
     /// Those that last changed after the version `after`, and by the version `until`.
     pub async fn requests_changed(&self, after: i64, until: i64) -> Result<Vec<Approval>> {
         let query = select!("WHERE changed > $1 AND changed <= $2 ORDER BY changed").bind(after).bind(until);
-        query.fetch_all(&self.pool).await?.iter().map(approval).collect()
+        query.fetch_all(&self.pool).timely().await?.iter().map(approval).collect()
     }
 
     /// The votes that left the live grants.
     pub async fn grants(&self, now: Timestamp) -> Result<Vec<Vote>> {
         let query = sqlx::query("SELECT vote FROM grants WHERE expires_at > $1 ORDER BY expires_at").bind(now.millis());
-        query.fetch_all(&self.pool).await?.iter().map(|row| json_in(row, "vote")).collect()
+        query.fetch_all(&self.pool).timely().await?.iter().map(|row| json_in(row, "vote")).collect()
     }
 
     pub async fn pending_total(&self, now: Timestamp) -> Result<i64> {
         let query = sqlx::query_scalar("SELECT COUNT(*) FROM requests WHERE status = 'pending' AND expires_at > $1");
-        Ok(query.bind(now.millis()).fetch_one(&self.pool).await?)
+        Ok(query.bind(now.millis()).fetch_one(&self.pool).timely().await?)
     }
 
     pub async fn overdue_requests(&self, now: Timestamp) -> Result<Vec<String>> {
         let query = "SELECT id FROM requests WHERE status IN ('pending', 'approved') AND expires_at <= $1";
-        Ok(sqlx::query_scalar(query).bind(now.millis()).fetch_all(&self.pool).await?)
+        Ok(sqlx::query_scalar(query).bind(now.millis()).fetch_all(&self.pool).timely().await?)
     }
 }
 
 impl Transaction {
     pub async fn request(&mut self, id: &str) -> Result<Option<Approval>> {
-        select!("WHERE id = $1").bind(id).fetch_optional(&mut *self.inner).await?.as_ref().map(approval).transpose()
+        select!("WHERE id = $1")
+            .bind(id)
+            .fetch_optional(&mut *self.inner)
+            .timely()
+            .await?
+            .as_ref()
+            .map(approval)
+            .transpose()
     }
 
     /// The request that the same call joins: one that is open, or a denial that still stands.
@@ -80,13 +93,14 @@ impl Transaction {
         let query = select!(
             "WHERE digest = $1 AND expires_at > $2 AND status NOT IN ('spent', 'expired') ORDER BY position DESC LIMIT 1"
         );
-        let row = query.bind(digest.to_string()).bind(now.millis()).fetch_optional(&mut *self.inner).await?;
+        let row = query.bind(digest.to_string()).bind(now.millis()).fetch_optional(&mut *self.inner).timely().await?;
         row.as_ref().map(approval).transpose()
     }
 
     pub async fn pending_count(&mut self, caller: &str, now: Timestamp) -> Result<usize> {
         let query = "SELECT COUNT(*) FROM requests WHERE status = 'pending' AND expires_at > $1 AND caller = $2";
-        let count: i64 = sqlx::query_scalar(query).bind(now.millis()).bind(caller).fetch_one(&mut *self.inner).await?;
+        let count: i64 =
+            sqlx::query_scalar(query).bind(now.millis()).bind(caller).fetch_one(&mut *self.inner).timely().await?;
         Ok(usize::try_from(count).unwrap_or(usize::MAX))
     }
 
@@ -104,6 +118,7 @@ impl Transaction {
         .bind(masked_call)
         .bind(if approval.call == masked_call { "" } else { &approval.call })
         .execute(&mut *self.inner)
+        .timely()
         .await?;
         Ok(())
     }
@@ -117,15 +132,16 @@ impl Transaction {
             .bind(&approval.id)
             .bind(self.version)
             .execute(&mut *self.inner)
+            .timely()
             .await?;
         let forget =
             "UPDATE requests SET secret_call = NULL WHERE id = $1 AND status <> 'pending' AND secret_call IS NOT NULL";
-        Ok(sqlx::query(forget).bind(&approval.id).execute(&mut *self.inner).await?.rows_affected() > 0)
+        Ok(sqlx::query(forget).bind(&approval.id).execute(&mut *self.inner).timely().await?.rows_affected() > 0)
     }
 
     pub async fn insert_grant(&mut self, request: &str, vote: &Vote, until: Timestamp) -> Result<()> {
         let query = sqlx::query("INSERT INTO grants VALUES ($1, $2, $3)").bind(request).bind(json::to_string(vote));
-        query.bind(until.millis()).execute(&mut *self.inner).await?;
+        query.bind(until.millis()).execute(&mut *self.inner).timely().await?;
         Ok(())
     }
 
@@ -134,6 +150,7 @@ impl Transaction {
         Ok(sqlx::query("DELETE FROM grants WHERE request = $1")
             .bind(request)
             .execute(&mut *self.inner)
+            .timely()
             .await?
             .rows_affected()
             > 0)
@@ -141,16 +158,22 @@ impl Transaction {
 
     pub async fn insert_continuation(&mut self, digest: Digest, request: &str, expires_at: Timestamp) -> Result<()> {
         let query = sqlx::query("INSERT INTO continuations VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
-        query.bind(digest.to_string()).bind(request).bind(expires_at.millis()).execute(&mut *self.inner).await?;
+        query
+            .bind(digest.to_string())
+            .bind(request)
+            .bind(expires_at.millis())
+            .execute(&mut *self.inner)
+            .timely()
+            .await?;
         Ok(())
     }
 
     /// Uses up one continuation, and returns the request that it came from.
     pub async fn take_continuation(&mut self, digest: Digest, now: Timestamp) -> Result<Option<String>> {
         let stale = sqlx::query("DELETE FROM continuations WHERE expires_at <= $1");
-        stale.bind(now.millis()).execute(&mut *self.inner).await?;
+        stale.bind(now.millis()).execute(&mut *self.inner).timely().await?;
         let take = "DELETE FROM continuations WHERE digest = $1
                     AND request = (SELECT MIN(request) FROM continuations WHERE digest = $1) RETURNING request";
-        Ok(sqlx::query_scalar(take).bind(digest.to_string()).fetch_optional(&mut *self.inner).await?)
+        Ok(sqlx::query_scalar(take).bind(digest.to_string()).fetch_optional(&mut *self.inner).timely().await?)
     }
 }

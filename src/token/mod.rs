@@ -4,6 +4,7 @@
 
 mod delegation;
 mod limits;
+mod provider;
 mod scope;
 #[cfg(test)]
 mod tests;
@@ -13,10 +14,11 @@ use std::time::Duration;
 pub use delegation::{Ancestor, Wish, WishError};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 pub use limits::{Limit, Rate};
+pub use provider::Agents;
 pub use scope::{Scope, ScopeError};
 use serde::{Deserialize, Serialize};
 
-use crate::digest::random_id;
+use crate::digest::{Digest, random_id};
 use crate::json::Json;
 use crate::key::{PublicKey, SecretKey};
 use crate::matcher::Places;
@@ -113,7 +115,18 @@ impl Claims {
 #[derive(Clone, Debug)]
 pub struct Token {
     claims: Claims,
-    issuer: PublicKey,
+    issuer: Issuer,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Issuer {
+    Own(PublicKey),
+    /// With the settings that it was read under, and the servers that it is for unless it is for all.
+    Provider {
+        key: Digest,
+        settings: Digest,
+        servers: Option<Vec<String>>,
+    },
 }
 
 impl Token {
@@ -126,7 +139,8 @@ impl Token {
         let signed_by = |issuer: &PublicKey| {
             let key = DecodingKey::from_ed_der(issuer.as_bytes());
             let token = jsonwebtoken::decode::<Claims>(text.trim(), &key, &validation).ok()?;
-            (token.header.typ.as_deref() == Some(TYPE)).then_some(Self { claims: token.claims, issuer: *issuer })
+            (token.header.typ.as_deref() == Some(TYPE))
+                .then_some(Self { claims: token.claims, issuer: Issuer::Own(*issuer) })
         };
         issuers.iter().find_map(signed_by).ok_or(TokenError::Invalid)
     }
@@ -135,8 +149,22 @@ impl Token {
         &self.claims
     }
 
-    pub fn issuer(&self) -> &PublicKey {
+    pub fn issuer(&self) -> &Issuer {
         &self.issuer
+    }
+
+    pub fn is_own(&self) -> bool {
+        matches!(self.issuer, Issuer::Own(_))
+    }
+
+    pub fn is_meant_for(&self, server: &str) -> bool {
+        !matches!(&self.issuer, Issuer::Provider { servers: Some(all), .. } if !all.iter().any(|own| own == server))
+    }
+
+    /// The names of the person whom it acts for, who therefore cannot approve its calls.
+    pub fn principals(&self) -> impl Iterator<Item = &str> {
+        let subject = Some(self.caller()).filter(|caller| caller.starts_with(crate::oidc::SUBJECT_PREFIX));
+        self.claims.on_behalf_of.as_deref().into_iter().chain(subject)
     }
 
     /// Whom approvals, grants, marks and tasks belong to: the subject of the root token.

@@ -281,5 +281,5 @@ def test_a_link_pairs_one_browser_once(consoles: Consoles) -> None:
     expect(first.locator(".who.live")).to_be_visible()
 
     second = consoles.visit(link)
-    expect(second.get_by_text("That link has been used")).to_be_visible()
+    expect(second.get_by_text("this link has been used")).to_be_visible()
     expect(second.get_by_text("sint console")).to_be_visible()

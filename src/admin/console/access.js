@@ -109,9 +109,9 @@ export function accessView() {
     await Promise.all([all("grants").then(drawGrants), all("tokens").then(drawTokens), all("marks").then(drawMarks)]);
   }
 
-  const { approver, expires_at } = certificate();
+  const { approver, expires_at, groups } = certificate();
   const own = h("p", {}, "It acts for ", h("strong", {}, approver), " until ", moment(expires_at), ".");
-  const forget = button("Unpair", () => unpair().then(() => location.reload()));
+  const forget = button(groups ? "Sign out" : "Unpair", () => unpair().then(() => location.reload()));
   const element = h(
     "div.stack",
     {},

@@ -1,8 +1,8 @@
 // The admin API, and the key with which this browser acts for an approver. The key cannot be read, even by this code.
 
 /** @typedef {{statement: string, signature: string}} Signed */
-/** @typedef {{key: CryptoKey, certificate: Signed}} Pairing */
-/** @typedef {{approver: string, power: string, expires_at: string}} Certificate */
+/** @typedef {{approver: string, power: string, expires_at: string, names?: string[], groups?: string[]}} Certificate */
+/** @typedef {{key: CryptoKey, certificate: object, says: Certificate}} Pairing */
 /** @typedef {{approver: string, decision: "approve" | "deny", at: string, comment?: string}} Ballot */
 /**
  * @typedef {object} Approval
@@ -19,6 +19,7 @@
  * @property {string} digest
  * @property {number} needed
  * @property {string[]} panel
+ * @property {{groups: string[], except: string[]} | null} open_to
  * @property {Ballot[]} votes
  * @property {string} created_at
  * @property {string} expires_at
@@ -62,11 +63,11 @@ const keepSpelling = (_, value, context) =>
 export const isSupported = () => isSecureContext && JSON.parse("1.0", keepSpelling) instanceof Spelled;
 
 /** @param {string} text */
-const utf8 = (text) => new TextEncoder().encode(text);
+export const utf8 = (text) => new TextEncoder().encode(text);
 /** @param {Uint8Array} bytes */
 const base64 = (bytes) => btoa(String.fromCharCode(...bytes));
 /** @param {Uint8Array} bytes */
-const base64url = (bytes) => base64(bytes).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+export const base64url = (bytes) => base64(bytes).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
 /** @param {ArrayBuffer} bytes */
 const hex = (bytes) => Array.from(new Uint8Array(bytes), (byte) => byte.toString(16).padStart(2, "0")).join("");
 /** @param {number} milliseconds */
@@ -74,9 +75,9 @@ export const fromNow = (milliseconds) => new Date(Date.now() + milliseconds).toI
 
 /**
  * @param {(store: IDBObjectStore) => IDBRequest} use
- * @returns {Promise<Pairing | undefined>}
+ * @returns {Promise<any>}
  */
-function stored(use) {
+export function stored(use) {
   return new Promise((resolve, reject) => {
     const opening = indexedDB.open("sint");
     opening.onupgradeneeded = () => opening.result.createObjectStore("pairing");
@@ -97,31 +98,44 @@ async function problem(response) {
   return new Error(body.detail ?? `sint answered ${response.status}`);
 }
 
+/** A new private key, and its public half as OpenSSH writes it. */
+export async function makeKey() {
+  const keys = /** @type {CryptoKeyPair} */ (await crypto.subtle.generateKey("Ed25519", false, ["sign", "verify"]));
+  const point = new Uint8Array(await crypto.subtle.exportKey("raw", keys.publicKey));
+  const key = `ssh-ed25519 ${base64(Uint8Array.of(0, 0, 0, 11, ...utf8("ssh-ed25519"), 0, 0, 0, 32, ...point))}`;
+  return { privateKey: keys.privateKey, key };
+}
+
+/**
+ * A request that needs no credential.
+ * @type {(path: string, body?: object) => Promise<any>}
+ */
+export async function askOpenly(path, body) {
+  const headers = { "Content-Type": "application/json" };
+  const response = await fetch(path, body && { method: "POST", headers, body: JSON.stringify(body) });
+  if (!response.ok) throw await problem(response);
+  return response.json();
+}
+
 /**
  * Has a new key certified. The link's code stays here: sint gets its hash, and a proof that binds it to the key.
  * @param {string} code
  */
 export async function pair(code) {
   const { subtle } = crypto;
-  const keys = /** @type {CryptoKeyPair} */ (await subtle.generateKey("Ed25519", false, ["sign", "verify"]));
-  const point = new Uint8Array(await subtle.exportKey("raw", keys.publicKey));
-  const key = `ssh-ed25519 ${base64(Uint8Array.of(0, 0, 0, 11, ...utf8("ssh-ed25519"), 0, 0, 0, 32, ...point))}`;
+  const { privateKey, key } = await makeKey();
   const secret = await subtle.importKey("raw", utf8(code), { name: "HMAC", hash: "SHA-256" }, false, ["sign"]);
-  const response = await fetch(`/v1/pairings/${hex(await subtle.digest("SHA-256", utf8(code)))}/claim`, {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ key, proof: hex(await subtle.sign("HMAC", secret, utf8(key))) }),
+  const { certificate } = await askOpenly(`/v1/pairings/${hex(await subtle.digest("SHA-256", utf8(code)))}/claim`, {
+    key,
+    proof: hex(await subtle.sign("HMAC", secret, utf8(key))),
   });
-  if (response.status === 404) throw new Error("That link has been used, or has expired.");
-  if (!response.ok) throw await problem(response);
-  const { certificate } = await response.json();
-  await stored((store) => store.put({ key: keys.privateKey, certificate }, "own"));
+  await stored((store) => store.put({ key: privateKey, certificate, says: JSON.parse(certificate.statement) }, "own"));
 }
 
 export const unpair = () => stored((store) => store.delete("own"));
 
 /** @returns {Certificate} */
-export const certificate = () => JSON.parse(pairing.certificate.statement);
+export const certificate = () => pairing.says;
 
 /** Whether this browser has a pairing that has not expired. */
 export async function resume() {

@@ -6,6 +6,7 @@ import { ask, certificate, follow, isSupported, pair, resume, standing, withQuer
 import { attempt, button, code, fill, h, messageOf, moment, prose, toast, whenChanged } from "./dom.js";
 import { Queue } from "./queue.js";
 import { finishReseal, finishReseals, serversView } from "./servers.js";
+import { beginSignIn, finishSignIn, issuer } from "./sign-in.js";
 
 /** @typedef {{target: {server: string | null, caller: string | null}, by: string, at: string, until: string | null}} Stop */
 
@@ -26,9 +27,16 @@ function halt(title, ...content) {
 }
 
 /** @param {string} [reason] */
-function askToPair(reason) {
-  const how = h("p.quiet", {}, "Run this in a terminal. It opens a link that works once.");
-  halt("Pair this browser", reason && h("p.ending.bad", {}, prose(reason)), how, h("pre.command", {}, "sint console"));
+async function askToPair(reason) {
+  const fault = reason && h("p.ending.bad", {}, prose(reason));
+  const command = h("pre.command", {}, "sint console");
+  const provider = await issuer().catch(() => null);
+  if (!provider) {
+    const how = h("p.quiet", {}, "Run this in a terminal. It opens a link that works once.");
+    return halt("Pair this browser", fault, how, command);
+  }
+  const signIn = button(`Sign in with ${new URL(provider).host}`, beginSignIn, "primary");
+  halt("Sign in", fault, signIn, h("p.quiet", {}, "Or, with an approver's key, run this in a terminal."), command);
 }
 
 function stopSwitch() {
@@ -153,7 +161,9 @@ async function start() {
       h("p.quiet", {}, "The console needs a current browser, and HTTPS or a loopback address."),
     );
   }
-  const fault = link ? await pair(link).then(() => undefined, messageOf) : undefined;
+  const answer = new URLSearchParams(location.search);
+  const joining = link ? pair(link) : answer.has("state") ? finishSignIn(answer) : undefined;
+  const fault = await joining?.then(() => undefined, messageOf);
   if (!(await resume())) return askToPair(fault);
   if (fault) toast(`${fault} This browser still acts for \`${certificate().approver}\`.`, "bad");
   run();

@@ -27,8 +27,18 @@ const hasVoted = (approval) => approval.votes.some((ballot) => ballot.approver =
 
 /** @param {Approval} approval */
 function awaitsMe(approval) {
-  const { approver, power } = certificate();
-  return approval.status === "pending" && power === "vote" && approval.panel.includes(approver) && !hasVoted(approval);
+  const { approver, power, names = [], groups } = certificate();
+  const own = [approver, ...names].map((name) => name.toLowerCase());
+  const isBarred = approval.open_to?.except.some((name) => own.includes(name.toLowerCase()));
+  const isMember = groups && approval.open_to?.groups.every((group) => groups.includes(group));
+  const isSeated = !isBarred && Boolean(isMember || approval.panel.includes(approver));
+  return approval.status === "pending" && power === "vote" && isSeated && !hasVoted(approval);
+}
+
+/** @param {Approval} approval */
+function from({ open_to, panel }) {
+  if (open_to) return open_to.groups.length > 0 ? `, from ${open_to.groups.join(" and ")}` : "";
+  return panel.length > 1 ? `, from ${panel.length} approvers` : "";
 }
 
 /** @param {Approval} approval */
@@ -143,12 +153,7 @@ class Card {
     const waiting = approval.panel.filter((name) => approval.votes.every((ballot) => ballot.approver !== name));
     fill(
       this.#votes,
-      h(
-        "li",
-        {},
-        h("strong", {}, tally(approval)),
-        ` needed${approval.panel.length > 1 ? `, from ${approval.panel.length} approvers` : ""}`,
-      ),
+      h("li", {}, h("strong", {}, tally(approval)), ` needed${from(approval)}`),
       approval.votes.map(({ approver, decision, comment }) => {
         const verdict = decision === "approve" ? badge("approved", "good") : badge("denied", "bad");
         return h("li", {}, verdict, approver, comment && h("q", {}, comment));

@@ -2,6 +2,7 @@
 //!
 //! Every request needs a capability token, which is never passed on to a server.
 
+mod bearer;
 mod reply;
 mod seats;
 
@@ -24,15 +25,11 @@ use super::Peer;
 use super::opening::stateless_fault;
 use crate::gate::Installation;
 use crate::json::Document;
-use crate::listener::{Listener, bearer, check_names};
+use crate::listener::{Listener, check_names};
 use crate::mcp::{self, Era, Frame, FrameError, Method, Packet, Request, RpcError, code, headers};
-use crate::policy::Refusal;
-use crate::time::Timestamp;
 use crate::token::{Issued, Token};
 use crate::upstream::Outbox;
 
-/// Tokens whose signatures need not be checked again.
-const KNOWN_TOKENS: usize = 4096;
 const SWEEP: Duration = Duration::from_secs(1);
 
 pub struct Front {
@@ -79,17 +76,11 @@ impl Front {
             "/healthz" => return Ok("ok\n".into_response()),
             "/readyz" => return Ok(reply::readiness(self.installation.readiness())),
             "/delegate" if parts.method == Verb::POST => return self.delegate(&parts.headers, body).await,
+            path if let Some(rest) = path.strip_prefix(bearer::METADATA) => return self.metadata(rest),
             path => path.strip_prefix("/mcp/").map(|name| name.trim_end_matches('/')),
         };
         let name = name.ok_or_else(|| Refused::new(StatusCode::NOT_FOUND, "servers are at /mcp/NAME"))?;
-        let token = self.authenticate(&parts.headers)?;
-        if !token.reaches(name) {
-            return Err(Refused::challenge(
-                StatusCode::FORBIDDEN,
-                Some("insufficient_scope"),
-                "the token has no scope on this server",
-            ));
-        }
+        let token = self.authenticate(&parts.headers, Some(name)).await?;
         if !self.installation.rules().config.settings.servers.contains_key(name) {
             return Err(Refused::new(StatusCode::NOT_FOUND, "no server of this name is configured"));
         }
@@ -110,7 +101,7 @@ impl Front {
 
     /// An agent makes a narrower token for a helper of its own. That needs no operator, and so is not an admin route.
     async fn delegate(&self, headers: &HeaderMap, body: Incoming) -> Result<Response, Refused> {
-        let parent = self.authenticate(headers)?;
+        let parent = self.authenticate(headers, None).await?;
         let wish = Document::read(self.read(headers, body).await?).map_err(|(error, _)| error.to_string());
         let wish = wish.and_then(|wish| wish.root().deserialize().map_err(|error| error.to_string()));
         let issued =
@@ -119,34 +110,6 @@ impl Front {
             .map_err(|error| Refused::new(StatusCode::from_u16(error.http_status()).unwrap_or_default(), error))?;
         Ok((StatusCode::CREATED, [(header::CACHE_CONTROL, "no-store")], axum::Json(Issued::from(issued)))
             .into_response())
-    }
-
-    fn authenticate(&self, headers: &HeaderMap) -> Result<Arc<Token>, Refused> {
-        let invalid = |why: &str| Refused::challenge(StatusCode::UNAUTHORIZED, Some("invalid_token"), why);
-        let Some(text) = bearer(headers.get(header::AUTHORIZATION)) else {
-            return Err(Refused::challenge(
-                StatusCode::UNAUTHORIZED,
-                None,
-                "send a token from `sint token issue` as the bearer",
-            ));
-        };
-        let known = self.tokens.get(text).map(|token| token.clone());
-        let token = match known {
-            Some(token) => token,
-            None => {
-                let token = Arc::new(self.installation.verify(text).map_err(|error| invalid(&error.to_string()))?);
-                if self.tokens.len() >= KNOWN_TOKENS {
-                    self.tokens.clear();
-                }
-                self.tokens.insert(text.to_owned(), token.clone());
-                token
-            }
-        };
-        match self.installation.check_token(&token, Timestamp::now()) {
-            Ok(()) => Ok(token),
-            Err(refusal @ Refusal::Unavailable(_)) => Err(Refused::busy(refusal)),
-            Err(refusal) => Err(invalid(&refusal.to_string())),
-        }
     }
 
     fn session(&self, name: &str, token: &Token, headers: &HeaderMap) -> Result<Busy, Refused> {

@@ -45,10 +45,7 @@ impl Refused {
         Self { header: Some((header::RETRY_AFTER, "1".into())), ..Self::rpc(StatusCode::SERVICE_UNAVAILABLE, error) }
     }
 
-    /// As RFC 6750 has it: a request with no token at all is told of no error.
-    pub(super) fn challenge(status: StatusCode, error: Option<&str>, why: &str) -> Self {
-        let challenge =
-            format!("Bearer realm=\"sint\"{}", error.map_or(String::new(), |error| format!(", error=\"{error}\"")));
+    pub(super) fn challenge(status: StatusCode, challenge: String, why: &str) -> Self {
         let refusal = Self::rpc(status, RpcError::new(code::DENIED, format!("sint refused this: {why}")));
         Self { header: Some((header::WWW_AUTHENTICATE, challenge)), ..refusal }
     }

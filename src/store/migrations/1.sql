@@ -1,4 +1,4 @@
--- Only BIGINT and TEXT, so that one schema serves SQLite and PostgreSQL. Times are milliseconds since 1970.
+-- Only BIGINT, TEXT and BYTEA, so that one schema serves SQLite and PostgreSQL. Times are milliseconds since 1970.
 
 CREATE TABLE requests (
     id TEXT PRIMARY KEY,
@@ -84,4 +84,25 @@ CREATE INDEX uses_by_time ON uses (expires_at);
 CREATE TABLE stops (
     target TEXT PRIMARY KEY,
     stop TEXT NOT NULL
+);
+
+CREATE TABLE pairings (
+    id TEXT PRIMARY KEY,
+    expires_at BIGINT NOT NULL,
+    -- Each is empty until it is given.
+    claim TEXT NOT NULL,
+    answer TEXT NOT NULL
+);
+
+-- The ledger's files as replicas have shipped them: each is its pieces, in the order of `start`.
+CREATE TABLE ledger_files (
+    file TEXT PRIMARY KEY,
+    bytes BIGINT NOT NULL,
+    written_at BIGINT NOT NULL
+);
+CREATE TABLE ledger_pieces (
+    file TEXT NOT NULL,
+    start BIGINT NOT NULL,
+    piece BYTEA NOT NULL,
+    PRIMARY KEY (file, start)
 );

@@ -46,7 +46,7 @@ impl Plan {
         let home = environment.folders.first().map(|home| resolved(home));
         let mut plan = Self { home, network: server.confine.network, ..Self::default() };
         let mut own = Vec::new();
-        for path in config.own_paths().into_iter().chain(store_files(config)).chain([config.layout.servers.clone()]) {
+        for path in config.own_paths().into_iter().chain([config.layout.servers.clone()]) {
             plan.pin(&path);
             own.push((resolved(&path), if is_public(config, &path) { Reach::Read } else { Reach::Nothing }));
         }
@@ -98,14 +98,6 @@ fn is_public(config: &Config, path: &Path) -> bool {
     }
     let is_lock = config.settings.servers.iter().any(|(name, server)| config.lock_of(name, server) == path);
     is_lock || path == config.locks() || path.extension().is_some_and(|extension| extension == "toml")
-}
-
-/// The files of a SQLite store that `store.url` has moved.
-fn store_files(config: &Config) -> Vec<PathBuf> {
-    let url = config.settings.store.url.as_deref().and_then(|url| url.strip_prefix("sqlite:"));
-    let file = url.and_then(|url| url.trim_start_matches("//").split('?').next());
-    let named = |suffix| std::path::absolute(format!("{}{suffix}", file?)).ok();
-    ["", "-wal", "-shm"].into_iter().filter_map(named).collect()
 }
 
 fn grants(config: &Config, server: &Server, environment: &Environment) -> Result<BTreeMap<PathBuf, Reach>, String> {

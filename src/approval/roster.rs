@@ -1,0 +1,163 @@
+//! Who the approvers are: those whose keys are listed, and those whom a provider vouches for.
+
+use std::collections::BTreeMap;
+
+use jsonwebtoken::jwk::Jwk;
+use serde::{Deserialize, Serialize};
+
+use super::{Certificate, CredentialError, Power};
+use crate::digest::Digest;
+use crate::key::{PublicKey, Signed, Statement};
+use crate::oidc::{OidcError, Provider};
+use crate::text::brief;
+use crate::time::Timestamp;
+
+/// A person. They count once, whatever their keys.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Approver {
+    pub keys: Vec<PublicKey>,
+    #[serde(default)]
+    pub groups: Vec<String>,
+    /// What the provider calls them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signs_in_as: Option<Vec<String>>,
+}
+
+pub type Approvers = BTreeMap<String, Approver>;
+
+impl Approver {
+    pub fn is_known_as(&self, name: &str) -> bool {
+        self.signs_in_as.iter().flatten().any(|own| own.eq_ignore_ascii_case(name))
+    }
+}
+
+/// All the public keys that votes are checked against.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Roster {
+    pub approvers: Approvers,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sign_in: Option<Admission>,
+}
+
+/// Whose sign-in makes them an approver.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Admission {
+    pub provider: Provider,
+    pub client_id: String,
+    pub group: String,
+}
+
+/// Someone whose signature has been checked.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Person {
+    pub name: String,
+    /// Every name that they are known to go by. Two people who share one are the same.
+    pub names: Vec<String>,
+    /// What the provider says, if they signed in.
+    pub groups: Option<Vec<String>>,
+    pub authority: Authority,
+}
+
+/// The key that a person's word rests on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Authority {
+    Key(PublicKey),
+    Provider { name: String, key: Box<Jwk> },
+}
+
+/// A provider's ID token whose nonce names `key`, which makes it that key's certificate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SignIn {
+    #[schema(value_type = String)]
+    pub key: PublicKey,
+    /// Kept in its two halves, so that nothing takes a ledger's copy for a bearer.
+    id_token: Signed,
+}
+
+impl SignIn {
+    pub fn new(key: PublicKey, id_token: &str) -> Self {
+        let (statement, signature) = id_token.rsplit_once('.').unwrap_or_default();
+        Self { key, id_token: Signed { statement: statement.to_owned(), signature: signature.to_owned() } }
+    }
+
+    pub fn nonce(key: &PublicKey) -> String {
+        Digest::of(format!("sint sign-in 1\n{key}")).to_string()
+    }
+
+    pub fn id_token(&self) -> String {
+        format!("{}.{}", self.id_token.statement, self.id_token.signature)
+    }
+}
+
+impl Person {
+    pub fn is(&self, name: &str) -> bool {
+        self.name == name || self.names.iter().any(|own| own.eq_ignore_ascii_case(name))
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.name == other.name || self.names.iter().any(|name| other.is(name))
+    }
+}
+
+impl Roster {
+    /// `signed`, if a listed key of `name` signed it.
+    pub(super) fn signed_by<S: Statement>(&self, signed: &Signed, name: &str) -> Result<(S, Person), CredentialError> {
+        let open = |approver: &Approver| {
+            let (statement, key) = approver.keys.iter().find_map(|key| Some((signed.open([key])?, *key)))?;
+            let names = approver.signs_in_as.clone().unwrap_or_default();
+            Some((statement, Person { name: name.to_owned(), names, groups: None, authority: Authority::Key(key) }))
+        };
+        self.approvers.get(name).and_then(open).ok_or_else(|| CredentialError::UnknownKey(brief(name, 64)))
+    }
+
+    pub fn admit(&self, sign_in: &SignIn, at: Timestamp) -> Result<(Certificate, Person), CredentialError> {
+        let Admission { provider, client_id, group } = self.sign_in.as_ref().ok_or(CredentialError::Malformed)?;
+        let said = provider.open(&sign_in.id_token(), at)?;
+        if !said.all("aud").any(|audience| audience == client_id) || said.all("azp").any(|party| party != client_id) {
+            return Err(OidcError::Audience.into());
+        }
+        if !said.all("nonce").eq([SignIn::nonce(&sign_in.key).as_str()]) {
+            return Err(CredentialError::Malformed);
+        }
+        let own = said.name.clone().ok_or_else(|| OidcError::Lacks(provider.name_claim.clone()))?;
+        if provider.name_claim == "email" && !said.is_true("email_verified") {
+            return Err(OidcError::Lacks("email_verified".into()).into());
+        }
+        if !said.groups.contains(group) {
+            return Err(CredentialError::NotInGroup { name: brief(&own, 64), group: group.clone() });
+        }
+        let listed = self.approvers.iter().find(|(_, one)| one.is_known_as(&own) || one.is_known_as(&said.subject));
+        if listed.is_none() && self.approvers.keys().any(|name| name.eq_ignore_ascii_case(&own)) {
+            return Err(CredentialError::NameTaken(brief(&own, 64)));
+        }
+        let name = listed.map_or(&own, |(name, _)| name).clone();
+        let certificate =
+            Certificate { approver: name.clone(), key: sign_in.key, power: Power::Vote, expires_at: said.expires_at };
+        let authority = Authority::Provider { name: own.clone(), key: Box::new(said.key) };
+        Ok((certificate, Person { name, names: vec![own, said.subject], groups: Some(said.groups), authority }))
+    }
+
+    /// Adds what an earlier vote of `approver` rested on. That is for auditors, and never for a decision.
+    pub fn remember(&mut self, approver: &str, authority: Authority) {
+        fn add<T: PartialEq>(all: &mut Vec<T>, one: T) {
+            all.extend(Some(one).filter(|one| !all.contains(one)));
+        }
+        match authority {
+            Authority::Key(key) => add(&mut self.approvers.entry(approver.to_owned()).or_default().keys, key),
+            Authority::Provider { name, key } => {
+                if name != approver {
+                    add(
+                        self.approvers.entry(approver.to_owned()).or_default().signs_in_as.get_or_insert_default(),
+                        name,
+                    );
+                }
+                self.sign_in.iter_mut().for_each(|admission| add(&mut admission.provider.keys, *key.clone()));
+            }
+        }
+    }
+}
