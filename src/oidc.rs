@@ -29,6 +29,10 @@ pub enum OidcError {
     Expired,
     #[error("the token has no usable `{0}` claim; have the provider send one")]
     Lacks(String),
+    #[error(
+        "the token does not name its person; have the provider put `oidc.name_claim` in access tokens, or list its `sub` in `oidc.agents.machines`"
+    )]
+    Nameless,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,6 +112,11 @@ pub fn is_explained_by(keys: &[Jwk], token: &str) -> bool {
             Provider { issuer, name_claim, groups_claim, keys: keys.to_vec() }.signed(token).is_some()
         }
     }
+}
+
+/// Names are compared without their case, and subjects exactly.
+pub fn is_same_name(one: &str, other: &str) -> bool {
+    if one.starts_with(SUBJECT_PREFIX) { one == other } else { one.eq_ignore_ascii_case(other) }
 }
 
 pub fn fingerprint(key: &Jwk) -> Digest {

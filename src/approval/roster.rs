@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Certificate, CredentialError, Power};
 use crate::digest::Digest;
 use crate::key::{PublicKey, Signed, Statement};
-use crate::oidc::{OidcError, Provider};
+use crate::oidc::{OidcError, Provider, is_same_name};
 use crate::text::brief;
 use crate::time::Timestamp;
 
@@ -28,7 +28,7 @@ pub type Approvers = BTreeMap<String, Approver>;
 
 impl Approver {
     pub fn is_known_as(&self, name: &str) -> bool {
-        self.signs_in_as.iter().flatten().any(|own| own.eq_ignore_ascii_case(name))
+        self.signs_in_as.iter().flatten().any(|own| is_same_name(own, name))
     }
 }
 
@@ -96,7 +96,7 @@ impl SignIn {
 
 impl Person {
     pub fn is(&self, name: &str) -> bool {
-        self.name == name || self.names.iter().any(|own| own.eq_ignore_ascii_case(name))
+        self.name == name || self.names.iter().any(|own| is_same_name(own, name))
     }
 
     pub fn is_same_as(&self, other: &Self) -> bool {

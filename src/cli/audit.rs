@@ -11,7 +11,6 @@ use serde_json::value::RawValue;
 use super::{Place, print, usage};
 use crate::audit::{self, Approved, Event, Filter, PublicKeys, Record, Shelf, Summary};
 use crate::config::{Config, Keys, Span, files};
-use crate::gate::Installation;
 use crate::store::Store;
 use crate::text::{brief, counted};
 use crate::time::Timestamp;
@@ -93,7 +92,7 @@ impl Audit {
                 Ok(())
             }
             Self::Export { out } => export(&place.config()?, out).await,
-            Self::Keys => place.with(async |installation| keys(installation).await).await,
+            Self::Keys => keys(&place.config()?).await,
         }
     }
 }
@@ -152,13 +151,13 @@ async fn export(config: &Config, out: Option<PathBuf>) -> Result<()> {
     Ok(())
 }
 
-async fn keys(installation: &Installation) -> Result<()> {
-    let mut roster = installation.whole_roster(&[]).await?;
+async fn keys(config: &Config) -> Result<()> {
+    let mut roster = config.settings.roster();
     let votes = Filter { event: Some(Event::Vote), ..Filter::default() };
-    for vote in installation.shelf().with(move |shelf| audit::latest(shelf, &votes, usize::MAX)).await?? {
+    for vote in shelf(config).await?.with(move |shelf| audit::latest(shelf, &votes, usize::MAX)).await?? {
         vote.detail.zip(vote.signer).into_iter().for_each(|(approver, signer)| roster.remember(&approver, signer));
     }
-    print::json(&PublicKeys { ledger: installation.ledger.public_key(), roster });
+    print::json(&PublicKeys { ledger: Keys::read(&config.keys().ledger())?.public(), roster });
     Ok(())
 }
 

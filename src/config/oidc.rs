@@ -6,7 +6,7 @@ use url::Url;
 
 use super::Credential;
 use crate::approval::Approvers;
-use crate::oidc::Provider;
+use crate::oidc::{Provider, SUBJECT_PREFIX};
 use crate::outbound::is_private;
 use crate::token::Agents;
 
@@ -42,12 +42,20 @@ impl Oidc {
         }
     }
 
+    /// Whether a person could sign in under `name`.
+    pub fn could_name(&self, name: &str) -> bool {
+        name.starts_with(SUBJECT_PREFIX) || name.contains('@') || self.provider(Vec::new()).name_claim != "email"
+    }
+
     pub(super) fn check(&self, approvers: &Approvers) -> Result<(), String> {
         if !Url::parse(&self.issuer).is_ok_and(|issuer| is_private(&issuer)) {
             return Err("`oidc.issuer` must be the provider's https:// URL, exactly as its tokens have it".into());
         }
         for (name, approver) in approvers {
-            let Some(names) = &approver.signs_in_as else {
+            // A subject alone would not do: a provider may give each of its clients another.
+            let is_enough =
+                |names: &&Vec<String>| names.is_empty() || names.iter().any(|own| !own.starts_with(SUBJECT_PREFIX));
+            let Some(names) = approver.signs_in_as.as_ref().filter(is_enough) else {
                 return Err(format!(
                     "with [oidc], `{name}` could count twice or approve their own agent; under [approvers.{name}], set `signs_in_as` to their names at the provider, or to [] if they have none"
                 ));

@@ -14,7 +14,7 @@ use url::Url;
 use super::notices::Notices;
 use super::oidc::{Console, Oidc};
 use super::{ConfigError, Credential, Server, check_name, with_nearest_name};
-use crate::approval::Approvers;
+use crate::approval::{Admission, Approvers, Roster};
 use crate::time::Span;
 use crate::token::Agents;
 
@@ -209,6 +209,14 @@ impl Settings {
             None => format!("{} of {listed}", self.quorum()),
             Some(group) => format!("{} of the group `{group}` and {listed} with keys", self.quorum()),
         }
+    }
+
+    /// As yet without the provider's keys.
+    pub fn roster(&self) -> Roster {
+        let sign_in = self.oidc.as_ref().zip(self.sign_in()).map(|(oidc, Console { client_id, group, .. })| {
+            Admission { provider: oidc.provider(Vec::new()), client_id: client_id.clone(), group: group.clone() }
+        });
+        Roster { approvers: self.approvers.clone(), sign_in }
     }
 
     pub fn sign_in(&self) -> Option<&Console> {

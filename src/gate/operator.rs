@@ -1,7 +1,7 @@
 //! What operators change, whether they come by the CLI or the API. Each change is on record before it is made.
 
 use super::{Installation, OpenError};
-use crate::approval::{Approval, Vote};
+use crate::approval::{Approval, Choice, Vote};
 use crate::audit::{Entry, Event};
 use crate::config::files;
 use crate::key::SecretKey;
@@ -71,10 +71,9 @@ impl Installation {
     async fn register(&self, claims: Claims, by: &str, code: &str) -> Result<(String, Claims)> {
         // A misspelt name would let that person approve their own agent's calls.
         let settings = &self.rules().config.settings;
-        if let Some(name) = claims
-            .on_behalf_of
-            .as_ref()
-            .filter(|name| !settings.approvers.contains_key(*name) && settings.sign_in().is_none())
+        let signs_in = |name| settings.sign_in().and(settings.oidc.as_ref()).is_some_and(|oidc| oidc.could_name(name));
+        if let Some(name) =
+            claims.on_behalf_of.as_deref().filter(|name| !settings.approvers.contains_key(*name) && !signs_in(name))
         {
             return Err(ChangeError::Unknown("approver", crate::text::brief(name, 64)));
         }
@@ -131,7 +130,10 @@ impl Installation {
     }
 
     pub async fn vote(&self, id: &str, vote: Vote) -> std::result::Result<Approval, QueueError> {
-        let earlier = self.store.request(id).await?.map(|approval| approval.votes).unwrap_or_default();
+        // A denial rests on no other vote, and so never waits for the provider on their account.
+        let approves = vote.claimed().is_some_and(|ballot| ballot.decision == Choice::Approve);
+        let earlier =
+            self.store.request(id).await?.filter(|_| approves).map(|approval| approval.votes).unwrap_or_default();
         let roster = self.roster_for(earlier.iter().chain([&vote])).await;
         let approval =
             self.queue.vote(id, vote, &roster.map_err(|error| QueueError::Provider(error.to_string()))?).await?;

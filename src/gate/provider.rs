@@ -124,19 +124,9 @@ impl Installation {
 
     /// The keys against which to check `id_tokens`, and any vote of a listed key. Those need no provider.
     pub async fn roster(&self, id_tokens: &[String]) -> Result<Roster, ProviderError> {
-        match id_tokens {
-            [] => Ok(Roster { approvers: self.rules().policy.approvers.clone(), sign_in: None }),
-            _ => self.whole_roster(id_tokens).await,
-        }
-    }
-
-    pub async fn whole_roster(&self, id_tokens: &[String]) -> Result<Roster, ProviderError> {
-        let settings = &self.rules().config.settings;
-        let mut roster = Roster { approvers: settings.approvers.clone(), sign_in: None };
-        if let Some((oidc, console)) = settings.oidc.as_ref().zip(settings.sign_in()) {
-            let provider = oidc.provider(self.discover(&oidc.issuer, id_tokens).await?.keys.clone());
-            roster.sign_in =
-                Some(Admission { provider, client_id: console.client_id.clone(), group: console.group.clone() });
+        let mut roster = self.rules().config.settings.roster();
+        if let Some(Admission { provider, .. }) = roster.sign_in.as_mut().filter(|_| !id_tokens.is_empty()) {
+            provider.keys.clone_from(&self.discover(&provider.issuer, id_tokens).await?.keys);
         }
         Ok(roster)
     }

@@ -7,7 +7,7 @@ use url::Url;
 
 use super::{Ancestor, Claims, Issuer, Rate, Scope, Token};
 use crate::digest::Digest;
-use crate::oidc::{Assertion, OidcError, fingerprint};
+use crate::oidc::{Assertion, OidcError, SUBJECT_PREFIX, fingerprint};
 use crate::tier::Tier;
 use crate::time::Timestamp;
 
@@ -22,6 +22,9 @@ pub struct Agents {
     pub scopes: BTreeMap<String, Vec<Scope>>,
     #[serde(default)]
     pub groups: BTreeMap<String, Vec<Scope>>,
+    /// The subjects that act for no person, besides those that are their own client.
+    #[serde(default)]
+    pub machines: Vec<String>,
     pub max_tier: Option<Tier>,
     pub rate: Option<Rate>,
 }
@@ -46,6 +49,14 @@ impl Agents {
         let servers: Vec<_> = places().filter_map(|path| path.strip_prefix("/mcp/")).map(str::to_owned).collect();
         if !is_for_all && servers.is_empty() {
             return Err(OidcError::Audience);
+        }
+        // With no name, nothing would keep a person from approving their own agent's calls.
+        let mut machines = ["client_id", "azp"]
+            .into_iter()
+            .flat_map(|claim| said.all(claim))
+            .chain(self.machines.iter().map(String::as_str));
+        if said.name.is_none() && !machines.any(|own| said.subject.strip_prefix(SUBJECT_PREFIX) == Some(own)) {
+            return Err(OidcError::Nameless);
         }
         let granted = said.all("scope").chain(said.all("scp")).flat_map(str::split_whitespace);
         let of_groups = said.groups.iter().filter_map(|group| self.groups.get(group));
@@ -73,7 +84,7 @@ mod tests {
     use crate::oidc::fixture;
 
     fn token(claims: Value) -> Result<Token, OidcError> {
-        let settings = "url = 'https://sint.example'\naudience = 'api://sint'
+        let settings = "url = 'https://sint.example'\naudience = 'api://sint'\nmachines = ['1']
                         scopes.read = ['mcp://*/read_*']\ngroups.ops = ['mcp://files/*']";
         let said = fixture::provider().open(&fixture::token(claims), Timestamp::default())?;
         toml::from_str::<Agents>(settings).unwrap().token(&said, String::new(), Digest::default())
@@ -88,6 +99,17 @@ mod tests {
         assert_eq!(meant(json!("https://sint.example/mcp/git")), Ok([false, true]));
         assert_eq!(meant(json!("https://sint.example.org/mcp/git")), Err(OidcError::Audience));
         assert_eq!(meant(json!(null)), Err(OidcError::Audience));
+    }
+
+    #[test]
+    fn a_token_names_its_person_unless_it_is_a_machine_s() {
+        let principals = |mut claims: Value| {
+            claims["aud"] = json!("api://sint");
+            token(claims).map(|token| token.principals().collect::<Vec<_>>().join(" "))
+        };
+        assert_eq!(principals(json!({"sub": "2", "email": "Ops@example.com"})), Ok("ops@example.com oidc:2".into()));
+        assert_eq!(principals(json!({"sub": "2", "client_id": "2"})), Ok("oidc:2".into()));
+        assert_eq!(principals(json!({"sub": "2", "client_id": "3"})), Err(OidcError::Nameless));
     }
 
     #[test]
