@@ -1,13 +1,16 @@
 """Fixtures that every module shares."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import Browser
 
 # Before the import, so that a failed comparison in the support code shows its difference.
 pytest.register_assert_rewrite("support")
 
+from support.console import chromium  # noqa: E402
 from support.installation import Installation  # noqa: E402
 
 
@@ -27,3 +30,9 @@ def sint(binary: Path, tmp_path_factory: pytest.TempPathFactory) -> Installation
 def shared_sint(binary: Path, tmp_path_factory: pytest.TempPathFactory) -> Installation:
     """One installation for a whole module, since sealing starts a server several times."""
     return Installation(binary, tmp_path_factory.mktemp("sint"))
+
+
+@pytest.fixture(scope="module")
+def browser() -> Iterator[Browser]:
+    with chromium() as browser:
+        yield browser

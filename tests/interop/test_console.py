@@ -1,23 +1,21 @@
 """The console in Chromium, in front of the reference filesystem server."""
 
 import json
-import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
+from playwright.sync_api import Browser, Page, expect
 
 from support import Json, changing_server
 from support.client import Client, Persona, connect, result_of, text_of
+from support.console import Consoles, card
 from support.installation import Installation
 from support.process import PATIENCE, end, eventually
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 APPROVERS = ["ops", "security"]
 POLICY = """
 [[rule]]
@@ -25,44 +23,6 @@ name = "edits need two people"
 tool = "files/edit_file"
 tier = "T3"
 """
-
-expect.set_options(timeout=PATIENCE * 1000)
-
-
-class Consoles:
-    """Browsers that share nothing, and what they complained of: a script's error, or a breach of the CSP."""
-
-    def __init__(self, browser: Browser, sint: Installation, stack: ExitStack) -> None:
-        self.browser, self.sint, self.stack = browser, sint, stack
-        self.complaints: list[str] = []
-        self.commands: list[subprocess.Popen[str]] = []
-
-    def link(self, approver: str) -> str:
-        process = self.stack.enter_context(self.sint.command("console", "--as", approver, "--no-open").start())
-        self.commands.append(process)
-        assert process.stdout
-        return str(process.stdout.readline().strip())
-
-    def visit(self, url: str) -> Page:
-        page = self.stack.enter_context(self.browser.new_context()).new_page()
-        page.on("pageerror", lambda error: self.complaints.append(str(error)))
-        page.expose_function("complain", lambda directive: self.complaints.append(directive))
-        page.add_init_script("addEventListener('securitypolicyviolation', (e) => complain(e.violatedDirective))")
-        page.goto(url)
-        return page
-
-    def paired(self, approver: str) -> Page:
-        page = self.visit(self.link(approver))
-        expect(page.locator(".who.live")).to_have_text(approver)
-        return page
-
-
-@pytest.fixture(scope="module")
-def browser() -> Iterator[Browser]:
-    with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        with closing(chromium):
-            yield chromium
 
 
 @pytest.fixture
@@ -109,13 +69,6 @@ def move(agent: Client, folder: Path, source: str, destination: str) -> Future[J
 
 def outcome(response: Future[Json]) -> Json:
     return result_of(response.result(PATIENCE))
-
-
-def card(page: Page, text: str) -> Locator:
-    """The card, once it shows this text and takes votes."""
-    found = page.locator(".card:not(.arming)", has_text=text)
-    expect(found).to_be_visible()
-    return found
 
 
 def test_two_of_three_approvers_release_a_held_call(consoles: Consoles, ops: Page, agent: Client, files: Path) -> None:
@@ -282,4 +235,4 @@ def test_a_link_pairs_one_browser_once(consoles: Consoles) -> None:
 
     second = consoles.visit(link)
     expect(second.get_by_text("this link has been used")).to_be_visible()
-    expect(second.get_by_text("sint console")).to_be_visible()
+    expect(second.locator("pre.command")).to_have_text("sint console")
