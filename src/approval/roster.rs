@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use jsonwebtoken::jwk::Jwk;
 use serde::{Deserialize, Serialize};
 
 use super::{Certificate, CredentialError, Power};
@@ -37,8 +36,9 @@ impl Approver {
 #[serde(deny_unknown_fields)]
 pub struct Roster {
     pub approvers: Approvers,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sign_in: Option<Admission>,
+    /// The settings in force, if any; for an auditor, also each that was.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sign_in: Vec<Admission>,
 }
 
 /// Whose sign-in makes them an approver.
@@ -66,7 +66,11 @@ pub struct Person {
 #[serde(rename_all = "snake_case")]
 pub enum Authority {
     Key(PublicKey),
-    Provider { name: String, key: Box<Jwk> },
+    /// With the one key that signed.
+    Provider {
+        name: String,
+        admission: Box<Admission>,
+    },
 }
 
 /// A provider's ID token whose nonce names `key`, which makes it that key's certificate.
@@ -116,7 +120,17 @@ impl Roster {
     }
 
     pub fn admit(&self, sign_in: &SignIn, at: Timestamp) -> Result<(Certificate, Person), CredentialError> {
-        let Admission { provider, client_id, group } = self.sign_in.as_ref().ok_or(CredentialError::Malformed)?;
+        let outcomes = self.sign_in.iter().map(|admission| self.admit_under(admission, sign_in, at));
+        outcomes.reduce(Result::or).unwrap_or(Err(CredentialError::Malformed))
+    }
+
+    fn admit_under(
+        &self,
+        admission: &Admission,
+        sign_in: &SignIn,
+        at: Timestamp,
+    ) -> Result<(Certificate, Person), CredentialError> {
+        let Admission { provider, client_id, group } = admission;
         let said = provider.open(&sign_in.id_token(), at)?;
         if !said.all("aud").any(|audience| audience == client_id) || said.all("azp").any(|party| party != client_id) {
             return Err(OidcError::Audience.into());
@@ -138,7 +152,9 @@ impl Roster {
         let name = listed.map_or(&own, |(name, _)| name).clone();
         let certificate =
             Certificate { approver: name.clone(), key: sign_in.key, power: Power::Vote, expires_at: said.expires_at };
-        let authority = Authority::Provider { name: own.clone(), key: Box::new(said.key) };
+        let admission =
+            Admission { provider: Provider { keys: vec![said.key], ..provider.clone() }, ..admission.clone() };
+        let authority = Authority::Provider { name: own.clone(), admission: Box::new(admission) };
         Ok((certificate, Person { name, names: vec![own, said.subject], groups: Some(said.groups), authority }))
     }
 
@@ -149,14 +165,14 @@ impl Roster {
         }
         match authority {
             Authority::Key(key) => add(&mut self.approvers.entry(approver.to_owned()).or_default().keys, key),
-            Authority::Provider { name, key } => {
+            Authority::Provider { name, admission } => {
                 if name != approver {
                     add(
                         self.approvers.entry(approver.to_owned()).or_default().signs_in_as.get_or_insert_default(),
                         name,
                     );
                 }
-                self.sign_in.iter_mut().for_each(|admission| add(&mut admission.provider.keys, *key.clone()));
+                add(&mut self.sign_in, *admission);
             }
         }
     }

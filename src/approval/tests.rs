@@ -51,7 +51,7 @@ impl Desk {
             },
             roster: Roster {
                 approvers: keys.iter().map(|(name, key)| (name.to_string(), approver(key))).collect(),
-                sign_in: None,
+                sign_in: Vec::new(),
             },
             voters: keys.into_iter().map(|(name, key)| (name, Voter::new(name, key))).collect(),
             now,
@@ -145,7 +145,7 @@ impl Desk {
         let a = desk.roster.approvers.get_mut("a").unwrap();
         (a.signs_in_as, a.groups) = (Some(vec!["Ana@example.com".into()]), vec!["finance".into()]);
         desk.roster.sign_in =
-            Some(Admission { provider: fixture::provider(), client_id: "console".into(), group: "staff".into() });
+            vec![Admission { provider: fixture::provider(), client_id: "console".into(), group: "staff".into() }];
         let seats = Seats {
             groups: ["finance".into()].into(),
             except: ["Boss@example.com".into(), "oidc:owner".into()].into(),
@@ -199,6 +199,17 @@ fn those_who_sign_in_count_once_in_their_groups_and_never_for_their_own_agent() 
     assert_eq!(desk.signed_in("bo@example.com", json!({})), Ok(Status::Approved));
     let Desk { approval, mut roster, now, .. } = desk;
     assert!(approval.proof(approval.digest, &approval.terms.quorum, &roster, now).is_some());
-    roster.sign_in.as_mut().unwrap().provider.keys.clear();
+    roster.sign_in[0].provider.keys.clear();
     assert!(approval.proof(approval.digest, &approval.terms.quorum, &roster, now).is_none());
+}
+
+#[test]
+fn an_auditor_can_check_a_vote_whatever_has_become_of_the_settings() {
+    let mut desk = Desk::with_sign_in();
+    desk.signed_in("ana@example.com", json!({})).unwrap();
+    let (vote, mut later) = (&desk.approval.votes[0], Roster::default());
+    let (_, person) = vote.verify(&desk.roster).unwrap();
+    assert!(vote.verify(&later).is_err());
+    later.remember(&person.name, person.authority);
+    assert_eq!(vote.verify(&later).unwrap().1.name, "a");
 }

@@ -108,7 +108,7 @@ fn check_bundle(calls: &[Option<&str>], change: impl Fn(String) -> String, verdi
         written.ledger.note(&Entry { event: Event::Forward, tier: Some(Tier::T2), ..entry });
     }
     let (key, path) = (written.ledger.key.clone(), written.folder.path().join("bundle"));
-    let keys = PublicKeys { ledger: key.public(), roster: Roster { approvers, sign_in: None } };
+    let keys = PublicKeys { ledger: key.public(), roster: Roster { approvers, sign_in: Vec::new() } };
     let bundle = written.read(move |shelf| {
         let mut bytes = Vec::new();
         export(shelf, &key, &mut bytes).map(|_| String::from_utf8(bytes).unwrap()).unwrap()

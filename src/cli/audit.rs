@@ -9,6 +9,7 @@ use clap::{Args, Subcommand};
 use serde_json::value::RawValue;
 
 use super::{Place, print, usage};
+use crate::approval::Roster;
 use crate::audit::{self, Approved, Event, Filter, PublicKeys, Record, Shelf, Summary};
 use crate::config::{Config, Keys, Span, files};
 use crate::store::Store;
@@ -152,7 +153,7 @@ async fn export(config: &Config, out: Option<PathBuf>) -> Result<()> {
 }
 
 async fn keys(config: &Config) -> Result<()> {
-    let mut roster = config.settings.roster();
+    let mut roster = Roster { approvers: config.settings.approvers.clone(), sign_in: Vec::new() };
     let votes = Filter { event: Some(Event::Vote), ..Filter::default() };
     for vote in shelf(config).await?.with(move |shelf| audit::latest(shelf, &votes, usize::MAX)).await?? {
         vote.detail.zip(vote.signer).into_iter().for_each(|(approver, signer)| roster.remember(&approver, signer));

@@ -216,7 +216,7 @@ impl Settings {
         let sign_in = self.oidc.as_ref().zip(self.sign_in()).map(|(oidc, Console { client_id, group, .. })| {
             Admission { provider: oidc.provider(Vec::new()), client_id: client_id.clone(), group: group.clone() }
         });
-        Roster { approvers: self.approvers.clone(), sign_in }
+        Roster { approvers: self.approvers.clone(), sign_in: sign_in.into_iter().collect() }
     }
 
     pub fn sign_in(&self) -> Option<&Console> {

@@ -102,7 +102,14 @@ impl Gate {
         let tool = case.request.subject().unwrap_or_default().into_owned();
         let own =
             case.sealed.as_ref().and_then(|sealed| sealed.assessment(&tool)).filter(|own| own.tier.needs_approval());
-        let reasons = grounds.into_iter().chain(own.into_iter().flat_map(|own| own.reasons.clone())).collect();
+        let whose = case
+            .token
+            .claims()
+            .on_behalf_of
+            .as_ref()
+            .map(|name| format!("The agent works for {name}, who cannot approve it."));
+        let reasons =
+            grounds.into_iter().chain(own.into_iter().flat_map(|own| own.reasons.clone())).chain(whose).collect();
         Escalation { case, terms: Terms { caller, server, tool, tier, reasons, raised, quorum } }
     }
 

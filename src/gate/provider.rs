@@ -125,7 +125,7 @@ impl Installation {
     /// The keys against which to check `id_tokens`, and any vote of a listed key. Those need no provider.
     pub async fn roster(&self, id_tokens: &[String]) -> Result<Roster, ProviderError> {
         let mut roster = self.rules().config.settings.roster();
-        if let Some(Admission { provider, .. }) = roster.sign_in.as_mut().filter(|_| !id_tokens.is_empty()) {
+        if let Some(Admission { provider, .. }) = roster.sign_in.first_mut().filter(|_| !id_tokens.is_empty()) {
             provider.keys.clone_from(&self.discover(&provider.issuer, id_tokens).await?.keys);
         }
         Ok(roster)

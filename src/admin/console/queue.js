@@ -151,6 +151,7 @@ class Card {
     if (awaitsMe(this.approval)) this.neededAt = Date.now();
     this.approval = approval;
     const waiting = approval.panel.filter((name) => approval.votes.every((ballot) => ballot.approver !== name));
+    if (approval.open_to) waiting.push("those who sign in");
     fill(
       this.#votes,
       h("li", {}, h("strong", {}, tally(approval)), ` needed${from(approval)}`),
