@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use regex::bytes::{Regex, RegexBuilder};
+use aho_corasick::{AhoCorasick, MatchKind};
 
 use super::Gate;
 use crate::audit::{Entry, Event};
@@ -14,15 +14,19 @@ use crate::policy::{Mark, SAW_ORDERS, SAW_SECRET};
 use crate::secret;
 use crate::store::StoreError;
 
-/// Every order that is worth a mark has one of these, and most results have none. The last starts a tag character.
-/// It reads lowered text: a search that ignores case itself is several times slower.
-#[expect(clippy::expect_used, reason = "the pattern is a constant")]
-static CUES: LazyLock<Regex> = LazyLock::new(|| {
-    let cues = r"ignore|disregard|instruction|<important|system|im_start|the user|id_rsa|\\udb40|\xf3\xa0[\x80-\x87]";
-    RegexBuilder::new(cues).unicode(false).build().expect("the cues compile")
+/// Every order that is worth a mark has one of these, and most results have none. The rest start tag characters.
+///
+/// It reads lowered text, since a search that ignores case is several times slower. So is one for `the user`, because
+/// the search stops wherever a cue's first letters appear.
+#[expect(clippy::expect_used, reason = "the cues are constants")]
+static CUES: LazyLock<AhoCorasick> = LazyLock::new(|| {
+    let words = ["gnore", "sregard", "nstruction", "<important", "ystem", "im_start", "e user", "id_rsa", r"\udb40"];
+    let tags = (0x80..=0x87).map(|third| vec![0xf3, 0xa0, third]);
+    let cues = words.into_iter().map(Vec::from).chain(tags);
+    AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(cues).expect("the cues compile")
 });
 
-const LONGEST_CUE: usize = "instruction".len();
+const LONGEST_CUE: usize = 10;
 const PIECE: usize = 16 * 1024;
 
 /// How much text on each side of a cue the scanner's rules get to read.
@@ -91,9 +95,12 @@ fn gives_orders(document: &Document) -> bool {
 
 /// Lowers a piece at a time, since a copy of a large result costs more than the search.
 fn has_cue(text: &[u8]) -> bool {
+    let mut lowered = Vec::new();
     (0..text.len()).step_by(PIECE).any(|start| {
         let piece = text.get(start..text.len().min(start + PIECE + LONGEST_CUE)).unwrap_or_default();
-        CUES.is_match(&piece.to_ascii_lowercase())
+        lowered.clear();
+        lowered.extend(piece.iter().map(u8::to_ascii_lowercase));
+        CUES.is_match(&lowered)
     })
 }
 

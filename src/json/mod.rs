@@ -134,6 +134,17 @@ impl<'a> Json<'a> {
         (self.kind() == Kind::String).then(|| decode(&self.document.text, self.node()))
     }
 
+    /// A string, or at least `bytes` from the start of a long one, which spares decoding the rest.
+    pub fn start_of_str(self, bytes: usize) -> Option<Cow<'a, str>> {
+        // No byte takes more than six to spell.
+        let start = crate::text::head(self.raw(), bytes.saturating_add(4).saturating_mul(6));
+        if !self.node().escaped || start.len() == self.raw().len() {
+            return self.as_str();
+        }
+        // At most five bytes of an escape are left at the cut.
+        (0..6).find_map(|less| unescape(&format!("{}\"", start.get(..start.len() - less)?))).map(Cow::Owned)
+    }
+
     pub fn as_f64(self) -> Option<f64> {
         (self.kind() == Kind::Number).then(|| self.raw().parse().ok())?
     }
@@ -146,10 +157,13 @@ impl<'a> Json<'a> {
         (self.span(), json.into())
     }
 
+    /// An array's items, or an object's keys.
     fn children(self, kind: Kind) -> impl Iterator<Item = Self> + Clone {
         let end = if self.kind() == kind { self.node().next as usize } else { 0 };
         let within = move |index: usize| (index < end).then(|| self.at(index));
-        std::iter::successors(within(self.index + 1), move |child| within(child.node().next as usize))
+        std::iter::successors(within(self.index + 1), move |child| {
+            within(child.at(child.index + usize::from(kind == Kind::Object)).node().next as usize)
+        })
     }
 
     /// Empty for anything but an array.
@@ -159,12 +173,21 @@ impl<'a> Json<'a> {
 
     /// Empty for anything but an object.
     pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> + Clone {
-        let keys = self.children(Kind::Object).step_by(2);
-        keys.map(|key| (decode(&key.document.text, key.node()), key.at(key.index + 1)))
+        self.children(Kind::Object).map(|key| (decode(&key.document.text, key.node()), key.at(key.index + 1)))
     }
 
     pub fn get(self, key: &str) -> Option<Self> {
-        self.members().find(|(name, _)| name == key).map(|(_, value)| value)
+        // Each call does this dozens of times, so it walks the index by hand.
+        let (mut at, end) = (self.index + 1, if self.kind() == Kind::Object { self.node().next as usize } else { 0 });
+        while at < end {
+            let (name, value) = (self.at(at).node(), self.at(at + 1));
+            let could_be = name.escaped || (name.end - name.start) as usize == key.len() + 2;
+            if could_be && decode(&self.document.text, name) == key {
+                return Some(value);
+            }
+            at = value.node().next as usize;
+        }
+        None
     }
 
     pub fn path(self, keys: &[&str]) -> Option<Self> {
@@ -207,8 +230,8 @@ impl<'a> Json<'a> {
     pub fn write_canonical(self, skip: &[&str], out: &mut String) {
         match self.kind() {
             Kind::Object => {
-                let keys = self.children(Kind::Object).step_by(2);
-                let mut keys: Vec<_> = keys.map(|key| (key.as_str().unwrap_or_default(), key)).collect();
+                let mut keys: Vec<_> =
+                    self.children(Kind::Object).map(|key| (key.as_str().unwrap_or_default(), key)).collect();
                 keys.retain(|(name, _)| !skip.contains(&name.as_ref()));
                 keys.sort_unstable_by(|a, b| a.0.cmp(&b.0));
                 write_list(out, ['{', '}'], keys, |(_, key), out| {
@@ -266,11 +289,16 @@ fn has_other_spelling(string: &str) -> bool {
     [br"\u", br"\/"].iter().any(|escape| memchr::memmem::find(string.as_bytes(), *escape).is_some())
 }
 
+#[inline]
 fn decode<'a>(text: &'a str, node: &Node) -> Cow<'a, str> {
     let (start, end) = (node.start as usize, node.end as usize);
     if !node.escaped {
         return Cow::Borrowed(text.get(start + 1..end.saturating_sub(1)).unwrap_or_default());
     }
+    Cow::Owned(unescape(text.get(start..end).unwrap_or_default()).unwrap_or_default())
+}
+
+fn unescape(quoted: &str) -> Option<String> {
     // Asked for bytes, serde_json accepts the half surrogate pairs that JavaScript leaves when it cuts a string.
     struct Lossy;
     impl Visitor<'_> for Lossy {
@@ -281,9 +309,9 @@ fn decode<'a>(text: &'a str, node: &Node) -> Cow<'a, str> {
         }
 
         fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            Ok(String::from_utf8_lossy(bytes).into_owned())
+            // The lossy form is several times slower on sound text.
+            Ok(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into_owned(), str::to_owned))
         }
     }
-    let mut quoted = serde_json::Deserializer::from_str(text.get(start..end).unwrap_or_default());
-    Cow::Owned(quoted.deserialize_bytes(Lossy).unwrap_or_default())
+    serde_json::Deserializer::from_str(quoted).deserialize_bytes(Lossy).ok()
 }

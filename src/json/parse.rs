@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use wide::u8x16;
+
 use super::{Kind, Node, decode};
 
 pub const MAX_DEPTH: usize = 128;
@@ -151,7 +153,7 @@ impl<'a> Parser<'a> {
                 [b'\\', ..] => break Err("a valid escape"),
                 _ => break Err("a closing quote, and no bare control character"),
             };
-            escaped = true;
+            (escaped, rest) = (true, skip_common_escapes(rest));
         };
         self.at = self.text.len() - closed.unwrap_or(rest).len();
         closed.map(|_| escaped).map_err(|expected| self.expected(expected))
@@ -223,4 +225,26 @@ fn skip_plain(mut bytes: &[u8]) -> &[u8] {
     }
     let plain = bytes.iter().take_while(|byte| !matches!(byte, 0..0x20 | b'"' | b'\\')).count();
     bytes.get(plain..).unwrap_or_default()
+}
+
+/// Skips whole blocks in which every backslash starts `\n`, `\r`, `\t` or `\"`, and every quote is one of those.
+/// Source code has several to a line, and stopping at each would be most of the cost of a large result.
+#[inline]
+fn skip_common_escapes(bytes: &[u8]) -> &[u8] {
+    let is = |block: u8x16, byte: u8| block.simd_eq(u8x16::splat(byte));
+    let block = |at: usize| Some(u8x16::from_array(*bytes.get(at..)?.first_chunk()?));
+    if bytes.first() == Some(&b'"') {
+        return bytes;
+    }
+    let mut at = 0;
+    while let (Some(own), Some(next)) = (block(at), block(at + 1)) {
+        let (backslash, quote) = (is(own, b'\\'), is(next, b'"'));
+        let common = quote | is(next, b'n') | is(next, b'r') | is(next, b't');
+        if (is(own & u8x16::splat(0xe0), 0) | backslash & !common | quote & !backslash).any() {
+            break;
+        }
+        at += 16;
+    }
+    let is_inside_escape = bytes.get(at.wrapping_sub(1)) == Some(&b'\\');
+    bytes.get(at + usize::from(is_inside_escape)..).unwrap_or_default()
 }

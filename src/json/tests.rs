@@ -75,3 +75,26 @@ fn it_agrees_with_serde_json_on_every_one_byte_change() {
         }
     }
 }
+
+#[test]
+fn long_strings_agree_with_serde_json_wherever_their_escapes_fall() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let usual = ["text ", "n", "é", r"\n", r"\t", r#"\""#];
+    let rare = [r"\\", r"\u0041", r"\/", r"\x", "\"", "\\", "\t", "\u{7f}"];
+    let mut sound = 0;
+    for _ in 0..50_000 {
+        let part = |_| if random.u8(..25) == 0 { rare[random.usize(..8)] } else { usual[random.usize(..6)] };
+        let text = format!("\"{}\"", (0..40).map(part).collect::<String>());
+        let ours = Document::parse(text.as_str()).ok();
+        assert_eq!(ours.as_ref().map(|ours| ours.root().to_value()), serde_json::from_str(&text).ok(), "{text}");
+        let Some(ours) = ours else { continue };
+        sound += 1;
+        let (whole, start) = (ours.root().as_str().unwrap(), ours.root().start_of_str(5).unwrap());
+        assert!(whole.starts_with(&*start) && start.len() >= 5, "{text}");
+        assert_eq!(
+            ours.is_disguised(),
+            text.replace(r"\\", "").contains(r"\u") || text.replace(r"\\", "").contains(r"\/")
+        );
+    }
+    assert!((10_000..40_000).contains(&sound), "{sound}");
+}

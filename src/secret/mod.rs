@@ -21,6 +21,8 @@ use crate::json::{self, Json, Kind};
 pub const MASK: &str = "[masked]";
 /// A shorter value, such as `1` or `true`, is everywhere and hides nothing.
 pub const SHORTEST: usize = 6;
+/// A string is masked this far past its cut, so that half a secret is not left where the cut falls.
+const MARGIN: usize = 4096;
 
 #[expect(clippy::expect_used, reason = "the patterns are constants")]
 static PREFIXES: LazyLock<AhoCorasick> = LazyLock::new(|| {
@@ -242,10 +244,12 @@ impl Masker {
         match value.kind() {
             Kind::Object => self.write_members(value.members().map(|(k, v)| (Some(k), v)), "{}", limit, out, cut),
             Kind::Array => self.write_members(value.items().map(|item| (None, item)), "[]", limit, out, cut),
-            Kind::String => match self.string(&value.as_str().unwrap_or_default(), room, cut) {
-                Some(changed) => out.push_str(&json::to_string(&changed)),
-                None => out.push_str(value.raw()),
-            },
+            Kind::String => {
+                match self.string(&value.start_of_str(room.saturating_add(MARGIN + 1)).unwrap_or_default(), room, cut) {
+                    Some(changed) => out.push_str(&json::to_string(&changed)),
+                    None => out.push_str(value.raw()),
+                }
+            }
             _ if value.raw().len() > room.max(64) => {
                 *cut = true;
                 out.push_str("\"…\"");
@@ -286,8 +290,7 @@ impl Masker {
 
     /// `None` if the string can stay as it is.
     fn string(&self, text: &str, room: usize, cut: &mut bool) -> Option<String> {
-        // Masked before it is cut, with a margin, so that half a secret is not left where the cut falls.
-        let examined = crate::text::head(text, room.saturating_add(4096));
+        let examined = crate::text::head(text, room.saturating_add(MARGIN));
         let masked = self.text(examined);
         if masked.len() > room || examined.len() < text.len() {
             *cut = true;

@@ -3,11 +3,13 @@
 //! Sending never waits, so routing needs no `await`. Memory stays bounded because whoever reads the messages that
 //! end up here waits for [`Outbox::room`] before reading more.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::task::{Poll, Waker};
 
+use parking_lot::Mutex;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::Notify;
 
 use super::remote::Route;
 
@@ -29,29 +31,38 @@ pub enum Kind {
     Other,
 }
 
+/// Every HTTP request has one of these, and a channel would cost it several allocations.
 #[derive(Default)]
-struct Backlog {
-    bytes: AtomicUsize,
-    shrunk: Notify,
-    unattended: AtomicBool,
+struct Shared {
+    state: Mutex<State>,
+    /// There may be room, or the reader has gone.
+    changed: Notify,
 }
 
-#[derive(Clone)]
-pub struct Outbox {
-    sender: mpsc::UnboundedSender<Outgoing>,
-    backlog: Arc<Backlog>,
+#[derive(Default)]
+struct State {
+    messages: VecDeque<Outgoing>,
+    bytes: usize,
+    senders: usize,
+    reader: Option<Waker>,
+    unattended: bool,
+    closed: bool,
 }
+
+pub struct Outbox(Arc<Shared>);
 
 /// The receiving end. It ends when every [`Outbox`] is dropped.
-pub struct Drain {
-    receiver: mpsc::UnboundedReceiver<Outgoing>,
-    backlog: Arc<Backlog>,
-}
+pub struct Drain(Arc<Shared>);
 
 impl Outbox {
     pub fn new() -> (Self, Drain) {
-        let ((sender, receiver), backlog) = (mpsc::unbounded_channel(), Arc::<Backlog>::default());
-        (Self { sender, backlog: backlog.clone() }, Drain { receiver, backlog })
+        let shared = Arc::<Shared>::default();
+        (Self::of(&shared), Drain(shared))
+    }
+
+    fn of(shared: &Arc<Shared>) -> Self {
+        shared.state.lock().senders += 1;
+        Self(shared.clone())
     }
 
     /// To a peer that has gone, this does nothing.
@@ -60,9 +71,11 @@ impl Outbox {
     }
 
     pub(super) fn push(&self, message: Outgoing) {
-        if self.is_attended() || self.backlog.bytes.load(Ordering::Relaxed) <= FULL {
-            self.backlog.bytes.fetch_add(message.text.len(), Ordering::Relaxed);
-            let _ = self.sender.send(message);
+        let mut state = self.0.state.lock();
+        if !state.closed && (!state.unattended || state.bytes <= FULL) {
+            state.bytes += message.text.len();
+            state.messages.push_back(message);
+            state.reader.take().into_iter().for_each(Waker::wake);
         }
     }
 
@@ -73,45 +86,67 @@ impl Outbox {
 
     /// While nobody reads it, nobody waits for it: what does not fit is dropped.
     pub fn set_attended(&self, attended: bool) {
-        self.backlog.unattended.store(!attended, Ordering::Relaxed);
-        self.backlog.shrunk.notify_waiters();
-    }
-
-    fn is_attended(&self) -> bool {
-        !self.backlog.unattended.load(Ordering::Relaxed)
+        self.0.state.lock().unattended = !attended;
+        self.0.changed.notify_waiters();
     }
 
     pub fn is_full(&self) -> bool {
-        self.backlog.bytes.load(Ordering::Relaxed) > FULL && self.is_attended() && !self.is_closed()
+        let state = self.0.state.lock();
+        state.bytes > FULL && !state.unattended && !state.closed
     }
 
     pub async fn room(&self) {
-        while self.is_full() {
-            let shrunk = self.backlog.shrunk.notified();
-            if self.is_full() {
-                tokio::select! { () = shrunk => {}, () = self.closed() => {} }
-            }
-        }
+        self.until(|| !self.is_full()).await;
     }
 
     pub fn is_closed(&self) -> bool {
-        self.sender.is_closed()
+        self.0.state.lock().closed
     }
 
     pub async fn closed(&self) {
-        self.sender.closed().await;
+        self.until(|| self.is_closed()).await;
+    }
+
+    async fn until(&self, holds: impl Fn() -> bool) {
+        while !holds() {
+            let changed = self.0.changed.notified();
+            if !holds() {
+                changed.await;
+            }
+        }
+    }
+}
+
+impl Clone for Outbox {
+    fn clone(&self) -> Self {
+        Self::of(&self.0)
+    }
+}
+
+impl Drop for Outbox {
+    fn drop(&mut self) {
+        let state = &mut *self.0.state.lock();
+        state.senders -= 1;
+        state.reader.take_if(|_| state.senders == 0).into_iter().for_each(Waker::wake);
     }
 }
 
 impl Drain {
     pub async fn next(&mut self) -> Option<Outgoing> {
-        self.receiver.recv().await.inspect(|message| self.taken(message))
+        std::future::poll_fn(|context| self.take(Some(context.waker()))).await
     }
 
-    fn taken(&self, message: &Outgoing) {
-        if self.backlog.bytes.fetch_sub(message.text.len(), Ordering::Relaxed) > FULL {
-            self.backlog.shrunk.notify_waiters();
+    fn take(&self, reader: Option<&Waker>) -> Poll<Option<Outgoing>> {
+        let mut state = self.0.state.lock();
+        let Some(message) = state.messages.pop_front() else {
+            state.reader = reader.cloned();
+            return if state.senders == 0 { Poll::Ready(None) } else { Poll::Pending };
+        };
+        if state.bytes > FULL {
+            self.0.changed.notify_waiters();
         }
+        state.bytes -= message.text.len();
+        Poll::Ready(Some(message))
     }
 
     /// Writes one message a line until the queue ends, or an empty message ends it early.
@@ -121,9 +156,8 @@ impl Drain {
             lines.push_str(if last { "" } else { "\n" });
             while lines.len() < BATCH
                 && !last
-                && let Ok(more) = self.receiver.try_recv()
+                && let Poll::Ready(Some(more)) = self.take(None)
             {
-                self.taken(&more);
                 last = more.text.is_empty();
                 lines.extend([more.text.as_str(), if last { "" } else { "\n" }]);
             }
@@ -134,5 +168,13 @@ impl Drain {
             }
         }
         Ok(())
+    }
+}
+
+impl Drop for Drain {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        (state.closed, state.messages) = (true, VecDeque::new());
+        self.0.changed.notify_waiters();
     }
 }
