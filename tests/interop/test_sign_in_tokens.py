@@ -231,7 +231,7 @@ def test_an_auditor_sees_offline_who_approved_which_call_across_a_rotation(team:
     assert list(auditor.home.iterdir()) == []
 
     trusted = json.loads(keys.read_text())
-    trusted["sign_in"]["provider"]["keys"].pop()
+    trusted["sign_in"].pop()
     keys.write_text(json.dumps(trusted))
     with verify.start() as process:
         assert process.wait(PATIENCE) == 1
