@@ -24,6 +24,8 @@ pub mod probe;
 
 pub mod upstream;
 
+pub mod login;
+
 pub mod gate;
 
 pub mod queue;

@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::seal::Review;
 use super::target::{Launch, Named};
-use super::{Place, entry, init, print, usage};
+use super::{Place, entry, init, login, print, usage};
 use crate::config::{Editor, Home, Server, check_name};
 use crate::lock::Lock;
 use crate::text::counted;
@@ -15,6 +15,7 @@ use crate::upstream::Package;
 #[command(after_help = "Example:
   sint add files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
   sint add github --env GITHUB_TOKEN -- github-mcp-server stdio
+  sint add wiki --url https://wiki.example.com/mcp --login
   sint add tracker --url https://mcp.example.com/mcp --header-from-env Authorization=TRACKER_AUTH")]
 pub struct Add {
     /// What to call the server; its client entry is sint-NAME
@@ -29,6 +30,11 @@ pub struct Add {
     review: Review,
     #[command(flatten)]
     launch: Launch,
+    /// Log in to it first, in a browser
+    #[arg(long, requires = "url", help_heading = "Login")]
+    login: bool,
+    #[command(flatten)]
+    options: login::Options,
 }
 
 impl Add {
@@ -37,6 +43,9 @@ impl Add {
         let launch = self.launch.server()?.ok_or_else(|| {
             usage(format!("say how to reach it: `sint add {name} -- COMMAND` or `sint add {name} --url URL`"))
         })?;
+        if !self.login && self.options != login::Options::default() {
+            return Err(usage("those flags are for a login; add --login"));
+        }
         let (config, made) = init::initialise(place).await?;
         if made {
             print::note(format_args!("Set up sint in {}", config.layout.home.display()));
@@ -51,6 +60,9 @@ impl Add {
         }
         if self.client_cwd {
             server.cwd = None;
+        }
+        if self.login {
+            self.options.log_in(&config, &name, &mut server).await?;
         }
         let mut named = Named { name, server, configured: true, typed: Some(self.launch.as_typed()) };
         if let Some(package) = Package::of(&named.server).filter(|package| package.pinned_version().is_none()) {
@@ -71,7 +83,9 @@ impl Add {
 impl Server {
     fn launched_as(self, new: Self) -> Self {
         let Self { command, args, env, inherit_env, cwd, path, url, headers, plain_http, .. } = new;
-        Self { command, args, env, inherit_env, cwd, path, url, headers, plain_http, ..self }
+        // A client's secret is not for whichever issuer another URL names.
+        let login = if url == self.url { self.login } else { new.login };
+        Self { command, args, env, inherit_env, cwd, path, url, headers, plain_http, login, ..self }
     }
 }
 

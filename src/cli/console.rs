@@ -102,7 +102,7 @@ fn local_url(config: &Config) -> Result<Url> {
 }
 
 /// By way of a private file, because any user can read a process's arguments.
-fn open_in_browser(config: &Config, link: &Url) -> Result<tempfile::TempPath> {
+pub fn open_in_browser(config: &Config, link: &Url) -> Result<tempfile::TempPath> {
     files::make_private_folder(&config.layout.state)?;
     let page =
         tempfile::Builder::new().prefix("console-").suffix(".html").tempfile_in(&config.layout.state)?.into_temp_path();
@@ -110,7 +110,7 @@ fn open_in_browser(config: &Config, link: &Url) -> Result<tempfile::TempPath> {
         &page,
         format!(
             "<!doctype html><meta http-equiv=\"refresh\" content=\"0;url={}\">",
-            link.as_str().replace('&', "&amp;")
+            link.as_str().replace('&', "&amp;").replace('"', "&quot;")
         ),
     )?;
     open::that_detached(&*page)?;

@@ -67,8 +67,12 @@ impl Enrolment {
             Masker::new(launch.values.values().cloned()).text(&String::from_utf8_lossy(&output.stderr)).into_owned();
         let why = said.split_once("error: ").map_or(said.as_str(), |(_, why)| why).trim();
         let why = why.strip_prefix(&format!("sint refuses the server `{name}`: ")).unwrap_or(why);
-        let needs_login = launch.server.url.is_some() && why.contains("answered 401");
-        ensure!(!needs_login, "it needs a login that only the client can do, or its headers are wrong");
+        if launch.server.url.is_some() && why.contains("answered 401") {
+            match why.split('`').find(|part| part.starts_with("sint login ") || part.ends_with(" --login")) {
+                Some(command) => bail!("it needs a login; run `{command}`, and install again"),
+                None => bail!("it refuses its `Authorization` header; correct that, or remove it to log in instead"),
+            }
+        }
         ensure!(!why.contains("--accept-findings"), "it tries to mislead the model; `sint scan -- COMMAND` shows how");
         ensure!(output.status.success(), "{why}");
         Ok(true)
@@ -112,7 +116,9 @@ fn starts_alike(saved: &Server, listed: &Server) -> bool {
             || pinned.as_ref().is_some_and(|package| own.contains(&package.name) && other.contains(&package.name))
     };
     let real = |server: &Server| server.cwd.as_ref().and_then(|cwd| cwd.canonicalize().ok());
-    (&saved.command, &saved.env, saved.home, real(saved)) == (&listed.command, &listed.env, listed.home, real(listed))
+    // A remote server has no folders, so one that was added by hand for its login is alike too.
+    (saved.url.is_some() || (saved.home, real(saved)) == (listed.home, real(listed)))
+        && (&saved.command, &saved.env) == (&listed.command, &listed.env)
         && (&saved.url, &saved.headers, saved.args.len()) == (&listed.url, &listed.headers, listed.args.len())
         && saved.args.iter().zip(&listed.args).all(is_alike)
 }

@@ -20,6 +20,7 @@ mod inspect;
 mod install;
 mod keyboard;
 mod log;
+mod login;
 mod manual;
 mod passphrase;
 mod pending;
@@ -92,6 +93,10 @@ enum Command {
     Uninstall(uninstall::Uninstall),
     /// Inspect and seal a server, save it, and print its client entry
     Add(add::Add),
+    /// Log in to a remote server that asks for it
+    Login(login::Login),
+    /// Delete and revoke a remote server's login
+    Logout(login::Logout),
     /// Relay one server over standard input and output
     Run(run::Run),
     /// Serve every configured server over Streamable HTTP
@@ -258,6 +263,8 @@ async fn dispatch(Cli { place, emit_claude_config, command }: Cli) -> Result<()>
         Command::Install(install) => install.run(&place).await,
         Command::Uninstall(uninstall) => uninstall.run(&place),
         Command::Add(add) => add.run(&place).await,
+        Command::Login(login) => login.run(&place).await,
+        Command::Logout(logout) => logout.run(&place).await,
         Command::Run(run) => run.run(&place).await,
         Command::Serve(serve) => serve.run(&place).await,
         Command::Health(health) => health.run(&place).await,

@@ -11,6 +11,7 @@ use super::{print, usage};
 use crate::config::{Config, Credential, Server, check_name};
 use crate::gate::{Cause, Unfit};
 use crate::lock::Lock;
+use crate::login::SOME_FLAGS;
 use crate::mcp::Persona;
 use crate::probe::{Survey, Target};
 use crate::store::Store;
@@ -178,7 +179,9 @@ impl Named {
     ) -> Result<(Lock, Survey), Unfit> {
         let _spinner = print::Spinner::new(format!("Starting `{}` to see what it offers", self.name));
         let target = Target { config, name: &self.name, server: &self.server };
-        target.seal(old, clients, varying).await.map_err(|failure| self.unfit(Cause::CannotTell(failure.0)))
+        let flags = self.typed.as_deref().unwrap_or(SOME_FLAGS);
+        let sealed = target.seal(old, clients, varying).await;
+        sealed.map_err(|failure| self.unfit(Cause::CannotTell(failure.0.replace(SOME_FLAGS, flags))))
     }
 
     pub fn unfit(&self, cause: Cause) -> Unfit {

@@ -16,7 +16,8 @@ const URL_KEYS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
 pub(super) const HEADER_KEYS: [&str; 2] = ["headers", "http_headers"];
 /// Fields whose work the client would no longer do, or that sint would undo.
 const CLIENT_ONLY: &[(&[&str], &str)] = &[
-    (&["oauth", "auth", "authProviderType", "headersHelper"], "it needs a login that only the client can do"),
+    (&["oauth", "auth"], "it needs a login; run `sint add NAME --url URL --login`, and remove the client's setting"),
+    (&["authProviderType", "headersHelper"], "it needs a login that only the client can do"),
     (&["envFile"], "its variables are in a file; move them to `env`"),
     (&["bearer_token_env_var", "env_http_headers"], "the client makes its headers; move them to `http_headers`"),
 ];

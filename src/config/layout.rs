@@ -47,6 +47,10 @@ impl Layout {
         self.state.join("audit")
     }
 
+    pub fn logins(&self) -> PathBuf {
+        self.state.join("logins")
+    }
+
     pub fn store(&self) -> PathBuf {
         self.state.join("sint.db")
     }

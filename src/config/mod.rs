@@ -5,6 +5,7 @@ mod edit;
 pub mod files;
 mod keys;
 mod layout;
+mod login;
 mod notices;
 mod policy;
 mod server;
@@ -20,6 +21,7 @@ pub use confine::{Confine, ConfineMode};
 pub use edit::Editor;
 pub use keys::Keys;
 pub use layout::Layout;
+pub use login::Login;
 pub use notices::{Webhook, WebhookFormat};
 pub use server::{Credential, Home, Server};
 pub use settings::{Endpoint, LogFormat, Settings};
@@ -141,9 +143,13 @@ impl Config {
     pub fn own_paths(&self) -> Vec<PathBuf> {
         let Layout { config, home, state, .. } = self.layout.clone();
         let locks = self.settings.servers.values().filter_map(|server| Some(self.locate(server.lock.as_ref()?)));
-        let credentials =
-            self.settings.servers.values().flat_map(|server| server.headers.values()).filter_map(Credential::file);
+        let credentials = self
+            .settings
+            .servers
+            .values()
+            .flat_map(|server| server.headers.values().chain(&server.login.client_secret));
         let secrets = credentials
+            .filter_map(Credential::file)
             .chain(&self.settings.admin.tls_key)
             .chain(&self.settings.mcp.tls_key)
             .chain(self.settings.notices.secret_files())

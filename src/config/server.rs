@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Config, Confine, files};
+use super::{Config, Confine, Login, files};
 use crate::lock::{Given, Launch};
 use crate::secret::Masker;
 use crate::tier::Tier;
@@ -66,6 +66,7 @@ pub struct Server {
     pub headers: BTreeMap<String, Credential>,
     /// Credentials may go to it unencrypted, though it is not on this machine.
     pub plain_http: bool,
+    pub login: Login,
     pub lock: Option<PathBuf>,
     pub confine: Confine,
     /// Nothing above this is allowed, even with approval.
@@ -91,10 +92,17 @@ impl Server {
         if self.env.iter().any(|name| name.is_empty() || name.contains(['=', '\0'])) {
             return Err("`env` takes the names of variables only; set their values in sint's environment".into());
         }
+        self.login.check()?;
         match self.methods.iter().find(|method| crate::mcp::Method::is_core(method)) {
             Some(method) => Err(format!("`methods` is for extensions, and `{method}` lies in the core protocol")),
             None => Ok(()),
         }
+    }
+
+    /// Its URL, unless it is sent an `Authorization` of another kind, which leaves no room for a login's.
+    pub fn login_url(&self) -> Option<&Url> {
+        let has_header = self.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
+        self.url.as_ref().filter(|url| !has_header && url.username().is_empty() && url.password().is_none())
     }
 
     pub fn launch(&self) -> Launch {

@@ -90,7 +90,8 @@ impl Target<'_> {
                 Err(Miss::Listing(failure)) => return Err(failure),
                 Err(Miss::Greeting(failure)) => {
                     guess_wait = patience.min(Duration::from_secs(10));
-                    first_failure.get_or_insert(failure);
+                    // That a login is needed says more than that the other era is not spoken.
+                    first_failure = first_failure.filter(|_| !failure.is_refusal()).or(Some(failure));
                     continue;
                 }
             }

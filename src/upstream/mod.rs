@@ -131,7 +131,7 @@ impl Upstream {
         let (life, asked) = (Life::default(), Arc::new(Mutex::new(Some(HashMap::new()))));
         let (outbox, source) = match &server.url {
             Some(url) => protection(config, name, server)
-                .and_then(|_| remote::connect(config, server, url, life.clone()))
+                .and_then(|_| remote::connect(config, name, server, url, life.clone()))
                 .map(|(outbox, from)| (outbox, Source::Remote(from)))?,
             None => child::spawn(config, name, server, echo, life.clone())
                 .map(|(outbox, from)| (outbox, Source::Child(Box::new(from))))?,

@@ -1,7 +1,8 @@
 //! A server that sint reaches over HTTP: Streamable HTTP with or without sessions, or the older HTTP+SSE.
 //!
-//! Nothing is ever sent twice, because a call that got no answer may still have run.
+//! Only what was refused with 401 is ever sent twice, because a call that got no answer may still have run.
 
+mod authorize;
 mod read;
 
 use std::collections::HashMap;
@@ -18,6 +19,7 @@ use url::Url;
 
 use super::{Arrival, Drain, Failure, Life, Outbox, Outgoing};
 use crate::config::{Config, Credential, Server};
+use crate::login::Bearer;
 use crate::mcp::headers;
 use crate::outbound::{describe, http_client, is_loopback};
 use crate::secret::Masker;
@@ -25,6 +27,7 @@ use crate::secret::Masker;
 /// For a notification, an answer or a goodbye, each of which a server accepts at once.
 const ACCEPT_WAIT: Duration = Duration::from_secs(10);
 const GOODBYE_WAIT: Duration = Duration::from_secs(1);
+const REFRESH_WAIT: Duration = Duration::from_secs(5);
 
 /// What HTTP needs to know about a message, and stdio does not.
 #[derive(Debug)]
@@ -49,6 +52,7 @@ struct Remote {
     client: reqwest::Client,
     url: Url,
     credentials: Vec<(HeaderName, Credential)>,
+    bearer: Option<Arc<Bearer>>,
     masker: Masker,
     limit: usize,
     session: Mutex<Session>,
@@ -58,6 +62,7 @@ struct Remote {
 
 pub(super) fn connect(
     config: &Config,
+    name: &str,
     server: &Server,
     url: &Url,
     life: Life,
@@ -73,13 +78,14 @@ pub(super) fn connect(
         let name = name
             .parse()
             .map_err(|_| Failure(format!("`{}` is not the name of a header", crate::text::brief(name, 64))))?;
-        Ok((name, credential.located(config)))
+        Ok::<_, Failure>((name, credential.located(config)))
     };
     let ((outbox, drain), (arrivals, receiver)) = (Outbox::new(), mpsc::channel(4));
     let remote = Remote {
         client: http_client(url).build().map_err(|error| Failure(describe(error)))?,
         url: url.clone(),
         credentials: server.headers.iter().map(credential).collect::<Result<_, _>>()?,
+        bearer: Bearer::of(config, name, server),
         masker,
         limit: config.settings.limits.message(),
         session: Mutex::default(),
@@ -93,9 +99,14 @@ pub(super) fn connect(
 impl Remote {
     async fn run(self: Arc<Self>, drain: Drain) {
         tokio::select! { () = self.clone().dispatch(drain) => {}, () = self.life.closing.cancelled() => {} }
+        // A process that ended in the middle of a refresh would take the only good refresh token with it.
+        if let Some(bearer) = &self.bearer {
+            let _ = timeout(REFRESH_WAIT, bearer.settle()).await;
+        }
         let has_session = self.session.lock().id.is_some();
         if let Some(goodbye) = self.request(Method::DELETE).ok().filter(|_| has_session) {
-            let _ = timeout(GOODBYE_WAIT, goodbye.send()).await;
+            let token = self.bearer.as_ref().and_then(|bearer| bearer.held());
+            let _ = timeout(GOODBYE_WAIT, authorize::send_with(goodbye, token.as_deref())).await;
         }
         self.life.end(Failure("the connection to the server was closed".into()));
     }
@@ -145,10 +156,6 @@ impl Remote {
         Ok(request)
     }
 
-    async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
-        request.send().await.map_err(|error| Failure(format!("the server cannot be reached: {}", describe(error))))
-    }
-
     async fn post(&self, text: String, mirrored: Vec<(String, String)>) -> Result<Response, Failure> {
         let request = self.request(Method::POST)?.header(CONTENT_TYPE, "application/json");
         let request = request.header(ACCEPT, "application/json, text/event-stream").body(text);
@@ -156,6 +163,9 @@ impl Remote {
             self.send(mirrored.into_iter().fold(request, |request, (name, value)| request.header(name, value))).await?;
         if response.status() == StatusCode::NOT_FOUND && self.session.lock().id.take().is_some() {
             return Err(self.lose("the server has ended its session; the next request opens a new one"));
+        }
+        if matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+            return Err(self.refusal(response).await);
         }
         Ok(response)
     }

@@ -51,14 +51,14 @@ impl Remote {
             }
             body.extend_from_slice(&chunk);
         }
+        let body = self.without_tokens(body);
         let excerpt =
             (!status.is_success()).then(|| String::from_utf8_lossy(body.get(..4096).unwrap_or(&body)).into_owned());
-        if !matches!(status.as_u16(), 300..=399 | 401 | 403) && self.deliver(Packet::read(body), Some(number)).await {
+        if !status.is_redirection() && self.deliver(Packet::read(body), Some(number)).await {
             return Ok(());
         }
         Err(Failure(match status.as_u16() {
             300..=399 => format!("the server answered {status}, and sint follows no redirect; give the final URL"),
-            401 | 403 => format!("the server answered {status}; check the credentials in its `headers`"),
             _ => {
                 let said =
                     excerpt.map(|text| brief(&self.masker.text(text.trim()), 200)).filter(|said| !said.is_empty());
@@ -145,7 +145,7 @@ impl Remote {
                 retry.map_or(resume.pause, |millis| Duration::from_millis(millis.max(50)).min(LONGEST_RETRY));
             let message = data.filter(|data| !data.trim().is_empty() && event.is_none_or(|event| event == "message"));
             if let Some(message) = message
-                && self.deliver(Packet::read(message.into_bytes()), about).await
+                && self.deliver(Packet::read(self.without_tokens(message.into_bytes())), about).await
             {
                 // Reading to the end keeps the connection fit for the next request.
                 let _ = timeout(Duration::from_millis(100), events.next()).await;
