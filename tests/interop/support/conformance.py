@@ -12,12 +12,12 @@ from support.process import PATIENCE, Launch
 PROGRAM = "conformance"
 
 
-def required(revision: str) -> list[str]:
-    """The server scenarios that the suite itself lists as required."""
+def required(revision: str, side: str = "server") -> list[str]:
+    """The scenarios that the suite itself lists as required of a server, or of a client."""
     program = shutil.which(PROGRAM)
     assert program
     requirements = (Path(program).resolve().parents[1] / "requirements" / f"{revision}.yaml").read_text()
-    section = re.search(r"^server:\n((?:  - .+\n)+)", requirements, re.MULTILINE)
+    section = re.search(rf"^{side}:\n((?:  - .+\n)+)", requirements, re.MULTILINE)
     assert section
     return re.findall(r"- (.+)", section[1])
 
@@ -51,3 +51,15 @@ def examine(suite: Launch, url: str, revision: str, folder: Path) -> Report:
         for file in folder.glob("*/checks.json")
     }
     return Report(process.returncode, checks)
+
+
+def examine_client(suite: Launch, command: str, scenario: str, revision: str, folder: Path) -> tuple[Report, str]:
+    """Also gives what `command` printed."""
+    arguments = ["client", "--command", command, "--scenario", scenario, "--spec-version", revision]
+    arguments += ["--timeout", str(PATIENCE * 1000), "--output-dir", str(folder)]
+    with Launch(suite.argv + arguments, suite.env, suite.cwd).start() as process:
+        process.communicate(timeout=2 * PATIENCE)
+    [file] = folder.rglob("checks.json")
+    return Report(process.returncode, {scenario: json.loads(file.read_text())}), file.with_name(
+        "stdout.txt"
+    ).read_text()
