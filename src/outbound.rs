@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use url::{Host, Url};
 
+pub const USER_AGENT: &str = concat!("sint/", env!("CARGO_PKG_VERSION"));
+pub const CONNECTING: Duration = Duration::from_secs(15);
+
 pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
@@ -16,9 +19,8 @@ pub fn is_loopback(url: &Url) -> bool {
 
 /// It follows no redirect, which could carry a credential elsewhere, and sends nothing for loopback to a proxy.
 pub fn http_client(url: &Url) -> reqwest::ClientBuilder {
-    let builder =
-        reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(Duration::from_secs(15));
-    let builder = builder.user_agent(concat!("sint/", env!("CARGO_PKG_VERSION")));
+    let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECTING);
+    let builder = builder.user_agent(USER_AGENT);
     // Loading the system's certificates takes longer than all the rest of starting, and a bare image has none.
     let builder = if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
     if is_loopback(url) { builder.no_proxy() } else { builder }
@@ -26,11 +28,11 @@ pub fn http_client(url: &Url) -> reqwest::ClientBuilder {
 
 /// The innermost cause, without the URL, which may hold a secret.
 pub fn describe(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    std::iter::successors(Some(&error as &dyn Error), |error| (*error).source())
-        .last()
-        .map(ToString::to_string)
-        .unwrap_or_default()
+    innermost(&error.without_url())
+}
+
+pub fn innermost(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| (*error).source()).last().map(ToString::to_string).unwrap_or_default()
 }
 
 /// Whether nobody else on a network can read or change what goes to `url`.

@@ -6,6 +6,7 @@
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use wide::u8x16;
 
 use super::Gate;
 use crate::audit::{Entry, Event};
@@ -79,7 +80,7 @@ impl Gate {
 fn gives_orders(document: &Document) -> bool {
     let in_string = |string: Json<'_>| {
         let (text, mut read_to) = (string.as_str().unwrap_or_default(), 0);
-        CUES.find_iter(&text.as_bytes().to_ascii_lowercase()).any(|cue| {
+        CUES.find_iter(lowered(text.as_bytes(), &mut Vec::new())).any(|cue| {
             if cue.end() + AROUND <= read_to {
                 return false;
             }
@@ -95,13 +96,25 @@ fn gives_orders(document: &Document) -> bool {
 
 /// Lowers a piece at a time, since a copy of a large result costs more than the search.
 fn has_cue(text: &[u8]) -> bool {
-    let mut lowered = Vec::new();
-    (0..text.len()).step_by(PIECE).any(|start| {
+    let (mut buffer, mut starts) = (Vec::new(), (0..text.len()).step_by(PIECE));
+    starts.any(|start| {
         let piece = text.get(start..text.len().min(start + PIECE + LONGEST_CUE)).unwrap_or_default();
-        lowered.clear();
-        lowered.extend(piece.iter().map(u8::to_ascii_lowercase));
-        CUES.is_match(&lowered)
+        CUES.is_match(lowered(piece, &mut buffer))
     })
+}
+
+/// Spelled out in vectors, which a build for size would not use of its own accord.
+fn lowered<'b>(text: &[u8], buffer: &'b mut Vec<u8>) -> &'b [u8] {
+    buffer.clear();
+    buffer.extend_from_slice(text);
+    let (blocks, rest) = buffer.as_chunks_mut();
+    for block in blocks {
+        let bytes = u8x16::from_array(*block);
+        let letter = bytes - u8x16::splat(b'A');
+        *block = (bytes | letter.min(u8x16::splat(25)).simd_eq(letter) & u8x16::splat(0x20)).to_array();
+    }
+    rest.make_ascii_lowercase();
+    buffer
 }
 
 #[cfg(test)]
@@ -113,5 +126,7 @@ mod tests {
         let with = |cue: &str, at: usize| has_cue((" ".repeat(at) + cue).as_bytes());
         assert!((PIECE - 20..PIECE + 2).all(|at| with("InStRuCtIoN", at) && with("\u{e0041}", at)));
         assert!(!with("structure", PIECE - 4));
+        let every_byte = Vec::from_iter(0..=u8::MAX);
+        assert_eq!(lowered(&every_byte, &mut Vec::new()), every_byte.to_ascii_lowercase());
     }
 }

@@ -190,6 +190,9 @@ impl Unfit {
                 if drift.grade() == Some(Grade::Escalation) { "escalated" } else { "changed" },
                 crate::text::counted(drift.changes.len(), "difference"),
             ),
+            Cause::CannotTell(why) if why.contains("--login") || why.contains("sint login") => {
+                format!("it cannot be checked, because {why}.")
+            }
             Cause::CannotTell(why) => format!(
                 "it cannot be checked, because {why}. If it lacks a variable, `sint env {name}` shows what is withheld."
             ),

@@ -103,7 +103,8 @@ impl Store {
             files::open_private(path).map_err(sqlx::Error::Io)?;
         }
         let url = Url::from_file_path(path).map_err(|()| sqlx::Error::Configuration("not a full path".into()))?;
-        let options = AnyPoolOptions::new().max_connections(4).acquire_timeout(PATIENCE).test_before_acquire(false);
+        // One may be a writer that waits for another process. Each has a thread and a cache.
+        let options = AnyPoolOptions::new().max_connections(2).acquire_timeout(PATIENCE).test_before_acquire(false);
         let options = options.after_connect(|connection, _| {
             // Without this, the secrets of a settled call would stay in the file's free pages.
             Box::pin(async { sqlx::raw_sql("PRAGMA secure_delete = ON").execute(connection).await.map(drop) })

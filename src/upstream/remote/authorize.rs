@@ -1,10 +1,10 @@
 //! Sends requests with the server's login, if it has one.
 
-use reqwest::{RequestBuilder, Response, StatusCode};
+use hyper::StatusCode;
+use hyper::header::{AUTHORIZATION, HeaderValue};
 
-use super::Remote;
+use super::{Remote, Request, Response};
 use crate::login::LoginError;
-use crate::outbound::describe;
 use crate::upstream::Failure;
 
 const ANSWERED: [&str; 2] = ["the server answered 401", "the server answered 403"];
@@ -22,22 +22,27 @@ impl Failure {
     }
 }
 
-pub(super) async fn send_with(request: RequestBuilder, token: Option<&str>) -> Result<Response, Failure> {
-    let request = token.into_iter().fold(request, RequestBuilder::bearer_auth);
-    request.send().await.map_err(|error| Failure(format!("the server cannot be reached: {}", describe(error))))
-}
-
 impl Remote {
+    pub(super) async fn send_with(&self, mut request: Request, token: Option<&str>) -> Result<Response, Failure> {
+        if let Some(token) = token {
+            let value = HeaderValue::try_from(format!("Bearer {token}"));
+            let mut value = value.map_err(|_| Failure("its access token cannot be sent in a header".into()))?;
+            value.set_sensitive(true);
+            request.headers_mut().append(AUTHORIZATION, value);
+        }
+        self.wire.send(request).await
+    }
+
     /// A request that got 401 did not run, so it may go once more with another token.
-    pub(super) async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
-        let Some(bearer) = &self.bearer else { return send_with(request, None).await };
+    pub(super) async fn send(&self, request: Request) -> Result<Response, Failure> {
+        let Some(bearer) = &self.bearer else { return self.wire.send(request).await };
+        let token = bearer.current().await?;
         // The copy shares the body's bytes.
-        let (token, copy) = (bearer.current().await?, request.try_clone());
-        let response = send_with(request, token.as_deref()).await?;
+        let response = self.send_with(request.clone(), token.as_deref()).await?;
         if response.status() == StatusCode::UNAUTHORIZED
-            && let Some((copy, fresh)) = copy.zip(bearer.replace(token).await?)
+            && let Some(fresh) = bearer.replace(token).await?
         {
-            return send_with(copy, Some(&fresh)).await;
+            return Box::pin(self.send_with(request, Some(&fresh))).await;
         }
         Ok(response)
     }

@@ -4,24 +4,26 @@
 
 mod authorize;
 mod read;
+mod wire;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
+use hyper::{Method, StatusCode, Uri};
 use parking_lot::Mutex;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
-use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::timeout;
 use url::Url;
+use wire::{Request, Response, Wire};
 
 use super::{Arrival, Drain, Failure, Life, Outbox, Outgoing};
 use crate::config::{Config, Credential, Server};
 use crate::login::Bearer;
 use crate::mcp::headers;
-use crate::outbound::{describe, http_client, is_loopback};
+use crate::outbound::is_loopback;
 use crate::secret::Masker;
 
 /// For a notification, an answer or a goodbye, each of which a server accepts at once.
@@ -45,12 +47,11 @@ struct Session {
     /// Set by the answer to `initialize`.
     version: Option<HeaderValue>,
     /// Where an HTTP+SSE server wants its messages.
-    endpoint: Option<Url>,
+    endpoint: Option<Uri>,
 }
 
 struct Remote {
-    client: reqwest::Client,
-    url: Url,
+    wire: Wire,
     credentials: Vec<(HeaderName, Credential)>,
     bearer: Option<Arc<Bearer>>,
     masker: Masker,
@@ -82,8 +83,7 @@ pub(super) fn connect(
     };
     let ((outbox, drain), (arrivals, receiver)) = (Outbox::new(), mpsc::channel(4));
     let remote = Remote {
-        client: http_client(url).build().map_err(|error| Failure(describe(error)))?,
-        url: url.clone(),
+        wire: Wire::to(url)?,
         credentials: server.headers.iter().map(credential).collect::<Result<_, _>>()?,
         bearer: Bearer::of(config, name, server),
         masker,
@@ -106,7 +106,7 @@ impl Remote {
         let has_session = self.session.lock().id.is_some();
         if let Some(goodbye) = self.request(Method::DELETE).ok().filter(|_| has_session) {
             let token = self.bearer.as_ref().and_then(|bearer| bearer.held());
-            let _ = timeout(GOODBYE_WAIT, authorize::send_with(goodbye, token.as_deref())).await;
+            let _ = timeout(GOODBYE_WAIT, self.send_with(goodbye, token.as_deref())).await;
         }
         self.life.end(Failure("the connection to the server was closed".into()));
     }
@@ -139,11 +139,14 @@ impl Remote {
         }
     }
 
-    fn request(&self, method: Method) -> Result<RequestBuilder, Failure> {
+    fn request(&self, method: Method) -> Result<Request, Failure> {
         let Session { id, version, endpoint } = self.session.lock().clone();
-        let mut request = self.client.request(method, endpoint.unwrap_or_else(|| self.url.clone()));
-        for (name, value) in [(headers::SESSION, id), (headers::VERSION, version)] {
-            request = value.into_iter().fold(request, |request, value| request.header(name, value));
+        let mut request = self.wire.request(method, endpoint);
+        for (name, value) in [
+            (const { HeaderName::from_static(headers::SESSION) }, id),
+            (const { HeaderName::from_static(headers::VERSION) }, version),
+        ] {
+            request.headers_mut().extend(value.map(|value| (name, value)));
         }
         for (name, credential) in &self.credentials {
             let value =
@@ -151,21 +154,27 @@ impl Remote {
             let mut value: HeaderValue =
                 value.map_err(|why| Failure(format!("its `{name}` header has no usable value: {why}")))?;
             value.set_sensitive(true);
-            request = request.header(name, value);
+            request.headers_mut().append(name, value);
         }
         Ok(request)
     }
 
     async fn post(&self, text: String, mirrored: Vec<(String, String)>) -> Result<Response, Failure> {
-        let request = self.request(Method::POST)?.header(CONTENT_TYPE, "application/json");
-        let request = request.header(ACCEPT, "application/json, text/event-stream").body(text);
-        let response =
-            self.send(mirrored.into_iter().fold(request, |request, (name, value)| request.header(name, value))).await?;
+        let mut request = self.request(Method::POST)?.map(|_| text.into());
+        let all = request.headers_mut();
+        all.append(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
+        all.append(ACCEPT, const { HeaderValue::from_static("application/json, text/event-stream") });
+        for (name, value) in mirrored {
+            let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+            let (name, value) = header.ok_or_else(|| Failure("a parameter cannot be sent in its header".into()))?;
+            all.append(name, value);
+        }
+        let response = self.send(request).await?;
         if response.status() == StatusCode::NOT_FOUND && self.session.lock().id.take().is_some() {
             return Err(self.lose("the server has ended its session; the next request opens a new one"));
         }
         if matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
-            return Err(self.refusal(response).await);
+            return Err(Box::pin(self.refusal(response)).await);
         }
         Ok(response)
     }

@@ -6,12 +6,15 @@ use std::time::Duration;
 
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
-use reqwest::header::{ACCEPT, CONTENT_TYPE};
-use reqwest::{Method, Response};
+use http_body_util::BodyExt;
+use hyper::Method;
+use hyper::body::Body;
+use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use sse_stream::{Sse, SseStream};
 use tokio::time::{sleep, timeout};
 
-use super::{ACCEPT_WAIT, Remote};
+use super::wire::path_of;
+use super::{ACCEPT_WAIT, Remote, Response};
 use crate::mcp::{Frame, FrameError, Packet};
 use crate::outbound::describe;
 use crate::text::brief;
@@ -31,21 +34,23 @@ struct Resume {
 
 fn is_stream(response: &Response) -> bool {
     let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
-    response.status().is_success() && kind.is_some_and(|kind| kind.to_ascii_lowercase().starts_with(EVENT_STREAM))
+    response.status().is_success()
+        && kind.is_some_and(|kind| crate::text::head(kind, EVENT_STREAM.len()).eq_ignore_ascii_case(EVENT_STREAM))
 }
 
 impl Remote {
     pub(super) async fn read_answer(&self, mut response: Response, number: u64) -> Result<(), Failure> {
         let status = response.status();
         if is_stream(&response) {
-            return self.read_answer_stream(response, number).await;
+            return Box::pin(self.read_answer_stream(response, number)).await;
         }
         if status.is_success() && self.session.lock().endpoint.is_some() {
             return Ok(());
         }
-        let expected = response.content_length().and_then(|length| usize::try_from(length).ok()).unwrap_or(0);
+        let expected = usize::try_from(response.size_hint().lower()).unwrap_or(0);
         let mut body = Vec::with_capacity(expected.min(self.limit) + 64);
-        while let Some(chunk) = response.chunk().await.map_err(|error| Failure(describe(error)))? {
+        while let Some(frame) = response.frame().await {
+            let chunk = frame.map_err(|error| Failure(describe(error)))?.into_data().unwrap_or_default();
             if body.len() + chunk.len() > self.limit {
                 return Err(Failure(FrameError::TooLarge(self.limit).to_string()));
             }
@@ -107,8 +112,13 @@ impl Remote {
     }
 
     async fn open_stream(&self, resume: &Resume) -> Result<Response, Failure> {
-        let request = self.request(Method::GET)?.header(ACCEPT, EVENT_STREAM);
-        self.send(resume.id.iter().fold(request, |request, id| request.header("last-event-id", id))).await
+        let mut request = self.request(Method::GET)?;
+        request.headers_mut().append(ACCEPT, HeaderValue::from_static(EVENT_STREAM));
+        if let Some(id) = &resume.id {
+            let id = id.parse().map_err(|_| Failure("the id of its last event cannot be sent in a header".into()))?;
+            request.headers_mut().append("last-event-id", id);
+        }
+        self.send(request).await
     }
 
     /// The stream of an HTTP+SSE server, once it has named its endpoint.
@@ -123,9 +133,10 @@ impl Remote {
                 .await?
                 .ok()?;
             let endpoint =
-                self.url.join(first.data.filter(|_| first.event.as_deref() == Some("endpoint"))?.trim()).ok();
+                self.wire.url.join(first.data.filter(|_| first.event.as_deref() == Some("endpoint"))?.trim()).ok();
             // Credentials go to the configured origin and nowhere else.
-            self.session.lock().endpoint = Some(endpoint.filter(|endpoint| endpoint.origin() == self.url.origin())?);
+            self.session.lock().endpoint =
+                Some(path_of(&endpoint.filter(|endpoint| endpoint.origin() == self.wire.url.origin())?)?);
             Some(events)
         };
         timeout(ACCEPT_WAIT, opening).await.ok()?
@@ -159,7 +170,7 @@ impl Remote {
     fn events(&self, response: Response) -> Events {
         let (limit, unparsed) = (self.limit, Arc::new(AtomicUsize::new(0)));
         let counter = unparsed.clone();
-        let bytes = response.bytes_stream().map(move |chunk| {
+        let bytes = response.into_data_stream().map(move |chunk| {
             let chunk = chunk.map_err(|error| Failure(describe(error)))?;
             let fits = counter.fetch_add(chunk.len(), Ordering::Relaxed) <= limit;
             if fits { Ok(chunk) } else { Err(Failure(FrameError::TooLarge(limit).to_string())) }
