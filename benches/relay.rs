@@ -1,12 +1,17 @@
-//! What sint adds to a T0 call, with the ledger on, measured against a relay that only copies bytes.
+//! What sint adds to a T0 call, with the ledger on, measured against relays that read no message.
 //!
 //! Run it on one core, as `taskset -c 0 cargo bench`: across two, the time that an idle core takes to wake swamps
 //! the figures. Compare ratios, since times move from machine to machine. `SINT_BIN` names another binary to measure.
+//! The rows for HTTP need `nginx` on the PATH.
 
 #[path = "relay/floor.rs"]
 mod floor;
+#[path = "relay/http.rs"]
+mod http;
 #[path = "relay/load.rs"]
 mod load;
+#[path = "relay/programs.rs"]
+mod programs;
 #[path = "relay/server.rs"]
 mod server;
 #[path = "relay/stdio.rs"]
@@ -14,24 +19,27 @@ mod stdio;
 #[path = "relay/workload.rs"]
 mod workload;
 
-use std::ffi::OsString;
-use std::net::{Ipv4Addr, TcpListener};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::{env, fs, thread};
 
-use tempfile::TempDir;
-
+use http::Connections;
 use load::Transport;
+use programs::{Installation, Listening, myself};
 use stdio::Connection;
 use workload::Exchange;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-const RUNS: usize = 3;
+type Unit = fn(f64) -> String;
+
+const RUNS: usize = 5;
+const MICROS: Unit = |seconds| format!("{:.1} µs", seconds * 1e6);
+const MILLIS: Unit = |seconds| format!("{:.2} ms", seconds * 1e3);
+const RATE: Unit = |seconds| format!("{:.0}/s", seconds.recip());
 
 fn main() -> ExitCode {
     let outcome = match env::args().nth(1).as_deref() {
-        Some("server") => server::serve(),
+        Some("server") => env::args().nth(2).map_or_else(server::over_stdio, |address| server::over_http(&address)),
         Some("floor") => myself("server").and_then(floor::relay),
         _ => compare(),
     };
@@ -42,15 +50,36 @@ fn main() -> ExitCode {
 }
 
 fn compare() -> Result<()> {
-    let sint = Installation::with_sealed_server()?;
+    let server = Listening::start(|address| {
+        let mut command = myself("server")?;
+        command.arg(address.to_string());
+        Ok(command)
+    })?;
+    let sint = Installation::with_sealed(server.address)?;
     println!("Medians of {RUNS} runs; cores in use: {}\n", thread::available_parallelism()?);
-    println!("{:<40}{:>12}{:>12}{:>14}", "", "floor", "sint", "times slower");
-    rows("stdio", || Connection::open(myself("floor")?), || Connection::open(sint.command(&["run", "bench"])))?;
+    println!("{:<40}{:>12}{:>12}{:>14}", "", "floor", "sint", "ratio");
+    let (floor, run) = (|| Connection::open(myself("floor")?), || Connection::open(sint.command(&["run", "bench"])));
+    rows("stdio", floor, run)?;
+    let small = &Exchange::small();
+    row("stdio, start-up to the first result", MILLIS, || load::start_up(floor, small), || load::start_up(run, small))?;
+    if cfg!(target_os = "linux") {
+        let peak = |mut relay: Connection| load::latency(&mut relay, small).and_then(|_| relay.peak_memory());
+        row("stdio, peak memory", |bytes| format!("{:.1} MB", bytes / 1e6), || peak(floor()?), || peak(run()?))?;
+    }
     println!();
     cost_of_rules(&sint, "other tools", |n| format!("tool = 'bench/other_{n}'"))?;
     cost_of_rules(&sint, "other arguments", |n| format!("args.other_{n}.above = 1"))?;
     cost_of_rules(&sint, "other values", |n| format!("args.label.equals = 'other_{n}'"))?;
-    cost_of_rules(&sint, "regexes on one argument", |n| format!("args.label.regex = '^other_{n}'"))
+    cost_of_rules(&sint, "regexes on one argument", |n| format!("args.label.regex = '^other_{n}'"))?;
+
+    let token = sint.run(&["token", "issue", "--subject", "bench", "--scope", "mcp://*"])?;
+    let (nginx, daemon) = (sint.nginx(server.address)?, sint.serve()?);
+    for (title, name) in [("HTTP to HTTP", "remote"), ("HTTP to stdio", "bench")] {
+        println!();
+        let through = |relay: &Listening| Ok(Connections::to(relay.address, name, &token));
+        rows(title, || through(&nginx), || through(&daemon))?;
+    }
+    Ok(())
 }
 
 /// What 1,000 rules that a call does not meet add to it.
@@ -68,62 +97,21 @@ fn cost_of_rules(sint: &Installation, about: &str, condition: fn(usize) -> Strin
 }
 
 fn rows<T: Transport>(transport: &str, floor: impl Fn() -> Result<T>, sint: impl Fn() -> Result<T>) -> Result<()> {
+    let both = |title: &str, unit, seconds: &dyn Fn(&mut T) -> Result<f64>| {
+        row(&format!("{transport}, {title}"), unit, || seconds(&mut floor()?), || seconds(&mut sint()?))
+    };
     let [small, large_result, large_arguments] =
         &[Exchange::small(), Exchange::large_result(), Exchange::large_arguments()];
-    let row = |title: &str, unit: fn(f64) -> String, seconds: &dyn Fn(Connect<'_, T>) -> Result<f64>| -> Result<()> {
-        // In turns, so that a busy spell on the machine falls on both.
-        let runs = (0..RUNS).map(|_| Ok((seconds(&floor)?, seconds(&sint)?)));
-        let (floor, sint) = runs.collect::<Result<(Vec<_>, Vec<_>)>>()?;
-        let (floor, sint) = (load::median(floor)?, load::median(sint)?);
-        println!("{:<40}{:>12}{:>12}{:>14.1}", format!("{transport}, {title}"), unit(floor), unit(sint), sint / floor);
-        Ok(())
-    };
-    let micros = |seconds: f64| format!("{:.1} µs", seconds * 1e6);
-    let millis = |seconds: f64| format!("{:.2} ms", seconds * 1e3);
-    let rate = |seconds: f64| format!("{:.0}/s", seconds.recip());
-
-    row("one call at a time", micros, &|connect| load::latency(&mut connect()?, small))?;
-    row("16 calls in flight", rate, &|connect| load::pace(&mut connect()?, small, 16))?;
-    row("a 1 MB result", millis, &|connect| load::latency(&mut connect()?, large_result))?;
-    row("1 MB of arguments", millis, &|connect| load::latency(&mut connect()?, large_arguments))?;
-    row("start-up to the first result", millis, &|connect| load::start_up(connect, small))
+    both("one call at a time", MICROS, &|relay| load::latency(relay, small))?;
+    both("16 calls in flight", RATE, &|relay| load::pace(relay, small, 16))?;
+    both("a 1 MB result", MILLIS, &|relay| load::latency(relay, large_result))?;
+    both("1 MB of arguments", MILLIS, &|relay| load::latency(relay, large_arguments))
 }
 
-type Connect<'a, T> = &'a dyn Fn() -> Result<T>;
-
-/// This program in one of its other roles.
-fn myself(role: &str) -> Result<Command> {
-    let mut command = Command::new(env::current_exe()?);
-    command.arg(role);
-    Ok(command)
-}
-
-struct Installation {
-    binary: OsString,
-    home: TempDir,
-}
-
-impl Installation {
-    fn with_sealed_server() -> Result<Self> {
-        let binary = env::var_os("SINT_BIN").unwrap_or_else(|| env!("CARGO_BIN_EXE_sint").into());
-        let installation = Self { binary, home: TempDir::new()? };
-        // Not the default address, which the user's own sint may need.
-        let admin = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-        fs::write(installation.home.path().join("sint.toml"), format!("[admin]\nlisten = \"{admin}\"\n"))?;
-
-        let added = installation.command(&["add", "bench", "--"]).arg(env::current_exe()?).arg("server").output();
-        let added = added.map_err(|error| format!("cannot start {}: {error}", installation.binary.display()))?;
-        if !added.status.success() {
-            return Err(format!("`sint add` failed: {}", String::from_utf8_lossy(&added.stderr)).into());
-        }
-        Ok(installation)
-    }
-
-    fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(&self.binary);
-        // The user's own SINT_ variables would change what is measured.
-        command.env_clear().envs(env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"SINT_")));
-        command.env("SINT_HOME", self.home.path()).args(arguments);
-        command
-    }
+fn row(title: &str, unit: Unit, floor: impl Fn() -> Result<f64>, sint: impl Fn() -> Result<f64>) -> Result<()> {
+    // In turns, so that a busy spell on the machine falls on both.
+    let (floors, own): (Vec<_>, Vec<_>) = (0..RUNS).map(|_| Ok((floor()?, sint()?))).collect::<Result<_>>()?;
+    let (floor, sint) = (load::median(floors)?, load::median(own)?);
+    println!("{title:<40}{:>12}{:>12}{:>14.2}", unit(floor), unit(sint), sint / floor);
+    Ok(())
 }

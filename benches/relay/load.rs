@@ -93,7 +93,7 @@ impl<'a, T: Transport> Calls<'a, T> {
 
     fn receive(&mut self) -> Result<()> {
         let message = self.transport.receive()?;
-        let right = workload::split(message).filter(|(_, answer)| *answer == self.exchange.answer);
+        let right = workload::split(message).filter(|(_, answer)| *answer == self.exchange.answer.trim_ascii_end());
         let place = right.and_then(|(id, _)| self.open.iter().position(|open| *open == id));
         let place = place.ok_or_else(|| format!("a wrong answer: {:.400}", String::from_utf8_lossy(message)))?;
         self.open.swap_remove(place);

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::load::Transport;
 use crate::{Result, workload};
@@ -16,7 +16,7 @@ pub struct Connection {
     output: BufReader<ChildStdout>,
     line: Vec<u8>,
     // Last, so that the pipes are closed before it is waited for.
-    _relay: Reaped,
+    relay: Reaped,
 }
 
 impl Connection {
@@ -26,22 +26,28 @@ impl Connection {
             input: BufWriter::with_capacity(BUFFER, input),
             output: BufReader::with_capacity(BUFFER, output),
             line: Vec::new(),
-            _relay: Reaped(relay),
+            relay: Reaped(relay),
         };
         connection.initialize()?;
         Ok(connection)
     }
 
     fn initialize(&mut self) -> Result<()> {
-        let client = json!({"name": "bench", "version": "1"});
-        let params = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
-        writeln!(self.input, "{}", json!({"jsonrpc": "2.0", "id": "open", "method": "initialize", "params": params}))?;
+        let [hello, thanks] = workload::opening();
+        writeln!(self.input, "{hello}")?;
         self.input.flush()?;
         let greeting: Value = serde_json::from_slice(self.receive()?)?;
         if greeting.get("result").is_none() {
             return Err(format!("`initialize` was answered with {greeting}").into());
         }
-        Ok(writeln!(self.input, "{}", json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))?)
+        Ok(writeln!(self.input, "{thanks}")?)
+    }
+
+    /// In bytes, as Linux counts it: with the pages of the program and its libraries, which processes share.
+    pub fn peak_memory(&self) -> Result<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.relay.0.id()))?;
+        let kilobytes = status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next());
+        Ok(kilobytes.ok_or("the system gives no peak")?.parse::<f64>()? * 1024.0)
     }
 }
 

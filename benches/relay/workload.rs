@@ -54,9 +54,19 @@ pub fn write(out: &mut impl Write, id: u64, rest: &[u8]) -> io::Result<()> {
     out.write_all(rest)
 }
 
-/// The id and the rest of a message that [`write`] made.
+/// `initialize`, and the notification that follows its answer.
+pub fn opening() -> [String; 2] {
+    let params =
+        json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}});
+    [
+        json!({"jsonrpc": "2.0", "id": "open", "method": "initialize", "params": params}).to_string(),
+        json!({"jsonrpc": "2.0", "method": "notifications/initialized"}).to_string(),
+    ]
+}
+
+/// The id and the rest of a message that [`write`] made, less its line end.
 pub fn split(message: &[u8]) -> Option<(u64, &[u8])> {
     let message = message.strip_prefix(HEAD.as_bytes())?;
     let (id, rest) = message.split_at(message.iter().position(|byte| !byte.is_ascii_digit())?);
-    Some((str::from_utf8(id).ok()?.parse().ok()?, rest))
+    Some((str::from_utf8(id).ok()?.parse().ok()?, rest.trim_ascii_end()))
 }
