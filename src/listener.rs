@@ -228,8 +228,8 @@ impl Tls {
 
 /// The credential in an `Authorization: Bearer` header.
 pub fn bearer(header: Option<&HeaderValue>) -> Option<&str> {
-    let (scheme, credential) = header?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then_some(credential.trim())
+    let (scheme, credential) = str::from_utf8(header?.as_bytes()).ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(credential.trim_ascii())
 }
 
 #[cfg(test)]

@@ -41,53 +41,34 @@ pub enum Event {
     Admin,
 }
 
-#[derive(Clone, Copy, Default, Serialize)]
+#[derive(Clone, Copy, Default)]
 pub struct Entry<'a> {
     pub event: Event,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub format: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<&'a str>,
     /// Where the same process left off in its file before.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub previous: Option<&'a Checkpoint>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub server: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub caller: Option<&'a str>,
     /// Who made an operator's change.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<&'a str>,
     /// The token's id.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub token: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub method: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub tier: Option<Tier>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<Digest>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub code: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<&'a str>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub votes: &'a [Vote],
     /// The public key that a vote rests on, which may since have been removed or rotated.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub signer: Option<&'a Authority>,
     /// For what people approved: the text that `digest` is the digest of, with its secrets masked.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub call: Option<&'a RawValue>,
     /// Whether `arguments` was shortened.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub cut: bool,
     /// JSON text, already masked.
-    #[serde(skip)]
     pub arguments: Option<&'a str>,
 }
 
@@ -103,23 +84,43 @@ impl Entry<'_> {
         previous: &Digest,
         out: &mut Vec<u8>,
     ) -> io::Result<Digest> {
-        #[derive(Serialize)]
-        struct Line<'a> {
-            seq: u64,
-            at: Timestamp,
-            #[serde(flatten)]
-            entry: &'a Entry<'a>,
-        }
-        serde_json::to_writer(&mut *out, &Line { seq, at, entry: self })?;
-        out.pop();
-        if let Some(arguments) = self.arguments {
-            out.extend_from_slice(b",\"arguments\":");
-            out.extend_from_slice(arguments.as_bytes());
-        }
+        write!(out, r#"{{"seq":{seq},"at":"{at}""#)?;
+        member(out, "event", Some(self.event))?;
+        member(out, "format", self.format)?;
+        member(out, "file", self.file)?;
+        member(out, "previous", self.previous)?;
+        member(out, "server", self.server)?;
+        member(out, "caller", self.caller)?;
+        member(out, "by", self.by)?;
+        member(out, "token", self.token)?;
+        member(out, "method", self.method)?;
+        member(out, "tool", self.tool)?;
+        member(out, "tier", self.tier)?;
+        self.digest.inspect(|digest| raw(out, [b",\"digest\":\"", &digest.to_hex(), b"\""]));
+        member(out, "code", self.code)?;
+        member(out, "approval", self.approval)?;
+        member(out, "detail", self.detail)?;
+        member(out, "votes", Some(self.votes).filter(|votes| !votes.is_empty()))?;
+        member(out, "signer", self.signer)?;
+        member(out, "call", self.call)?;
+        member(out, "cut", self.cut.then_some(true))?;
+        self.arguments.inspect(|arguments| raw(out, [b",\"arguments\":", arguments.as_bytes()]));
         let hash = previous.then(&*out);
-        writeln!(out, "{HASH_KEY}{hash}\"}}")?;
+        raw(out, [HASH_KEY.as_bytes(), &hash.to_hex(), b"\"}\n"]);
         Ok(hash)
     }
+}
+
+#[inline]
+fn member(out: &mut Vec<u8>, key: &str, value: Option<impl Serialize>) -> io::Result<()> {
+    let Some(value) = value else { return Ok(()) };
+    raw(out, [b",\"", key.as_bytes(), b"\":"]);
+    Ok(serde_json::to_writer(out, &value)?)
+}
+
+#[inline]
+fn raw<const N: usize>(out: &mut Vec<u8>, parts: [&[u8]; N]) {
+    parts.into_iter().for_each(|part| out.extend_from_slice(part));
 }
 
 /// The hash of `line`, if it is the link that follows `previous`.

@@ -240,7 +240,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         false => tokio::runtime::Builder::new_current_thread(),
     };
     let outcome = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(dispatch(cli));
+        let outcome = runtime.block_on(Box::pin(dispatch(cli)));
         // A read of standard input that is still waiting would hold up an orderly shutdown for ever.
         runtime.shutdown_background();
         outcome

@@ -54,7 +54,7 @@ impl Policy {
             server,
             name,
             assessment,
-            identity: "",
+            identity: Default::default(),
             max_tier: None,
             approve_all: false,
         });

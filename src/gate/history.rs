@@ -39,13 +39,14 @@ impl Gate {
         if counters.is_empty() {
             return Ok(());
         }
-        let full =
-            self.installation.store.charge(&counters, case.at).await.map_err(|error| unavailable("store", &error))?;
+        let full = Box::pin(self.installation.store.charge(&counters, case.at))
+            .await
+            .map_err(|error| unavailable("store", &error))?;
         full.map_or(Ok(()), |(rate, free_in)| Err(Refusal::RateLimited { rate, free_in }))
     }
 
     pub(super) fn reset_breaker(&self, caller: &str) {
-        self.installation.denials.remove(caller);
+        self.installation.denials.lock().remove(caller);
     }
 
     pub(super) fn count_denial(&self, caller: &str, refusal: &Refusal) {
@@ -53,7 +54,7 @@ impl Gate {
         let Some(breaker) = installation.rules.load().policy.book.breaker.filter(|_| refusal.is_overreach()) else {
             return;
         };
-        let count = *installation.denials.entry(caller.to_owned()).and_modify(|count| *count += 1).or_insert(1);
+        let count = *installation.denials.lock().entry(caller.to_owned()).and_modify(|count| *count += 1).or_insert(1);
         if count < breaker.denials {
             return;
         }

@@ -65,7 +65,7 @@ impl Gate {
             [(has_secret, SAW_SECRET), (gives_orders(result), SAW_ORDERS)].into_iter().filter(|(seen, _)| *seen)
         {
             let lasts = self.installation.rules.load().policy.book.marks_last;
-            self.leave_mark(caller, &Mark { name: name.to_owned(), lasts }).await?;
+            Box::pin(self.leave_mark(caller, &Mark { name: name.to_owned(), lasts })).await?;
             self.installation.ledger.note(&Entry {
                 server: Some(&self.server),
                 caller: Some(caller),

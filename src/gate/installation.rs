@@ -1,6 +1,6 @@
 //! What all gates of one process share: rules, locks, the store and the ledger.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -107,7 +107,7 @@ pub struct Installation {
     pub(super) keyring: Keyring,
     draining: AtomicBool,
     /// For each caller, how many of its calls were denied in a row.
-    pub(super) denials: DashMap<String, u32>,
+    pub(super) denials: parking_lot::Mutex<BTreeMap<String, u32>>,
     /// When this process last wrote each caller's marks.
     pub(super) marks_written: DashMap<(String, String, Duration), Instant>,
     pub(super) rules: ArcSwap<Rules>,
@@ -146,7 +146,7 @@ impl Installation {
             news: broadcast::Sender::new(64),
             keyring: Keyring::default(),
             draining: false.into(),
-            denials: DashMap::new(),
+            denials: Default::default(),
             marks_written: DashMap::new(),
             shared: ArcSwap::default(),
             read_at: Instant::now().into(),
@@ -240,8 +240,7 @@ impl Installation {
         let claims =
             Claims::new(&format!("agent:{}", user_name()), vec![Scope::all_of(server)], Timestamp::now(), MINTED_LIFE);
         // Its own key, which just after a rotation the rules may not have yet.
-        let key = Keys::read(&self.rules.load().config.keys().issuer())?;
-        Ok(Token::verify(&claims.sign(&key)?, &[key.public()])?)
+        Ok(Token::of_issuer(claims, &Keys::read(&self.rules.load().config.keys().issuer())?))
     }
 
     pub fn trusts(&self, issuer: &Issuer) -> bool {

@@ -6,20 +6,21 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use super::Installation;
+use super::{Gate, Installation};
 use crate::store::StoreError;
+use crate::tier::Tier;
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-pub(super) struct Outcome {
-    pub(super) server: String,
-    pub(super) outcome: String,
-    pub(super) tier: &'static str,
+struct Outcome {
+    server: String,
+    outcome: String,
+    tier: &'static str,
 }
 
 #[derive(Default)]
 pub struct Metrics {
-    pub(super) decisions: Family<Outcome, Counter>,
+    decisions: Family<Outcome, Counter>,
     sessions: Gauge,
     children: Gauge,
 }
@@ -28,6 +29,21 @@ impl Metrics {
     pub fn set_seats(&self, sessions: usize, children: usize) {
         self.sessions.set(sessions.try_into().unwrap_or(i64::MAX));
         self.children.set(children.try_into().unwrap_or(i64::MAX));
+    }
+}
+
+impl Gate {
+    /// With no `outcome`, it was forwarded.
+    pub(super) fn count(&self, outcome: Option<&str>, tier: Tier) {
+        let counter = || {
+            let outcome = outcome.unwrap_or("forwarded").to_owned();
+            let labels = Outcome { server: self.server.clone(), outcome, tier: tier.as_str() };
+            self.installation.metrics.decisions.get_or_create(&labels).clone()
+        };
+        match self.forwarded.get(tier as usize).filter(|_| outcome.is_none()) {
+            Some(kept) => kept.get_or_init(counter).inc(),
+            None => counter().inc(),
+        };
     }
 }
 

@@ -50,7 +50,7 @@ mod sealed;
 mod surface;
 mod watch;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use denial::Denial;
 pub use escalation::{Approved, Escalation};
@@ -59,6 +59,7 @@ pub use links::resolve as follow_links;
 pub use metrics::Metrics;
 pub use operator::ChangeError;
 use parking_lot::RwLock;
+use prometheus_client::metrics::counter::Counter;
 pub use provider::ProviderError;
 use record::Case;
 pub use record::{Admitted, Ticket};
@@ -87,11 +88,13 @@ pub struct Gate {
     installation: Arc<Installation>,
     server: String,
     standing: RwLock<Standing>,
+    /// For each tier, so that the usual outcome is counted without a look-up.
+    forwarded: [OnceLock<Counter>; 4],
 }
 
 impl Gate {
     pub fn new(installation: Arc<Installation>, server: &str) -> Self {
-        Self { installation, server: server.to_owned(), standing: RwLock::default() }
+        Self { installation, server: server.to_owned(), standing: RwLock::default(), forwarded: Default::default() }
     }
 
     pub fn installation(&self) -> &Arc<Installation> {
@@ -106,13 +109,14 @@ impl Gate {
         self.installation.sealed(&self.server)
     }
 
+    // Rare paths are boxed, here and elsewhere, because every call pays to move the largest future that it could need.
     pub async fn check(&self, token: &Arc<Token>, request: Request) -> Decision {
         let case = self.case(token, request);
         let verdict = self.judge(&case).await;
         let admitted = match verdict.outcome.clone() {
             Outcome::Forward => self.charge_and_admit(case, &verdict).await,
             Outcome::Deny(refusal) => Err(self.deny(&case, verdict.tier, refusal)),
-            Outcome::Hold(quorum) => return self.escalate(case, verdict, quorum).await,
+            Outcome::Hold(quorum) => return Box::pin(self.escalate(case, verdict, quorum)).await,
         };
         admitted.map_or_else(Decision::Deny, Decision::Forward)
     }
@@ -132,7 +136,7 @@ impl Gate {
             Method::Initialize | Method::Discover | Method::Housekeeping => {
                 Ok(Verdict::plain(Tier::T0, Outcome::Forward))
             }
-            _ => self.judge_other(case).await,
+            _ => Box::pin(self.judge_other(case)).await,
         };
         verdict.unwrap_or_else(|refusal| Verdict::plain(case.sealed_tier(), Outcome::Deny(refusal)))
     }
@@ -172,7 +176,8 @@ impl Gate {
             self.learn_roots(responses);
         }
         let (rules, about, token) = (self.installation.rules(), sealed.about(&self.server, &name, tool), &*case.token);
-        let marks = if rules.policy.reads_marks(about, token) { self.marks_of(case).await? } else { Vec::new() };
+        let marks =
+            if rules.policy.reads_marks(about, token) { Box::pin(self.marks_of(case)).await? } else { Vec::new() };
         let call = Call {
             tool: about,
             parameters: &tool.parameters,

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
-use super::metrics::Outcome;
 use super::{Denial, Gate, Installation, Sealed, unavailable};
 use crate::approval::Vote;
 use crate::audit::{Entry, Event, Receipt};
@@ -133,7 +132,7 @@ impl Gate {
         let (method, tier, approval) = (case.request.method(), verdict.tier, permit.map(|(id, _)| id));
         let failed = |part, error: &dyn std::error::Error| Denial::new(&case, tier, unavailable(part, error));
         for mark in &verdict.marks {
-            self.leave_mark(case.token.caller(), mark).await.map_err(|error| failed("store", &error))?;
+            Box::pin(self.leave_mark(case.token.caller(), mark)).await.map_err(|error| failed("store", &error))?;
         }
         let mut recorded = None;
         if !case.names_nothing() {
@@ -184,37 +183,32 @@ impl Gate {
     }
 
     pub(super) fn record(&self, case: &Case, tier: Tier, entry: Entry<'_>) -> std::io::Result<Receipt> {
-        let Case { request, token, .. } = case;
+        let (Case { request, token, .. }, is_sealed) = (case, case.tool().is_some());
         let is_call = request.method() == Method::CallTool;
         let limit = if tier.needs_approval() && entry.event != Event::Deny { usize::MAX } else { RECORDED_BYTES };
         let arguments = if is_call { request.param("arguments") } else { request.params() };
         let arguments = arguments.map(|arguments| case.masker().json(arguments, limit));
-        let (method, tool) = (request.method_name(), request.subject().filter(|_| is_call));
+        let tool = request.subject().filter(|_| is_call);
         // A name that is not sealed is the agent's own text.
         let tool = tool
             .as_ref()
-            .map(|name| if case.tool().is_some() { name.as_ref().into() } else { case.masker().text(head(name, 256)) });
-        let method = (!is_call).then(|| case.masker().text(head(&method, 256)));
+            .map(|name| if is_sealed { name.as_ref().into() } else { case.masker().text(head(name, 256)) });
+        let method = (!is_call).then(|| case.masker().text(head(&request.method_name(), 256)).into_owned());
         let entry = Entry {
             server: Some(&self.server),
             caller: Some(token.caller()),
             token: Some(&token.claims().id),
             method: method.as_deref(),
             tool: tool.as_deref(),
-            tier: case.tool().map(|_| tier),
+            tier: is_sealed.then_some(tier),
             digest: Some(Digest::of(case.call(&self.server, &["_meta"]))),
             cut: arguments.as_ref().is_some_and(|(_, cut)| *cut),
             arguments: arguments.as_ref().map(|(masked, _)| masked.as_str()),
             ..entry
         };
         let receipt = self.installation.ledger.append(case.at, &entry);
-        let outcome = entry.code.unwrap_or(if entry.event == Event::Hold { "held" } else { "forwarded" });
-        let labels = Outcome {
-            server: self.server.clone(),
-            outcome: if receipt.is_ok() { outcome } else { "unavailable" }.to_owned(),
-            tier: tier.as_str(),
-        };
-        self.installation.metrics.decisions.get_or_create(&labels).inc();
+        let outcome = entry.code.or((entry.event == Event::Hold).then_some("held"));
+        self.count(if receipt.is_ok() { outcome } else { Some("unavailable") }, tier);
         receipt
     }
 }

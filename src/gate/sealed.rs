@@ -30,7 +30,7 @@ pub(super) struct Tool {
     pub(super) assessment: Assessment,
     /// The digest of its sealed definitions, which binds an approval to them.
     pub(super) definition: String,
-    identity: String,
+    identity: Digest,
     pub(super) parameters: Vec<String>,
     /// One for each definition. `None` if any does not compile.
     validators: OnceLock<Option<Vec<jsonschema::Validator>>>,
@@ -56,7 +56,7 @@ impl Sealed {
             let parameters = properties.flat_map(|properties| properties.keys().cloned()).collect();
             let definition = Digest::of(json::to_string(&item.definitions)).to_string();
             let mirrors = item.definitions.last().and_then(Mirror::all_in).map(Arc::from);
-            let identity = format!("{name}/{definition}/{}/{}", assessment.tier, lock.server);
+            let identity = Digest::of(format!("{name}/{definition}/{}/{}", assessment.tier, lock.server));
             (tool.clone(), Tool { assessment, definition, identity, parameters, mirrors, validators: OnceLock::new() })
         };
         let tools = lock.tools.iter().map(prepare).collect();
@@ -68,7 +68,8 @@ impl Sealed {
             outward: false,
         };
         let (definition, parameters, validators) = Default::default();
-        let reading = Tool { assessment, definition, identity: name.to_owned(), parameters, mirrors: None, validators };
+        let reading =
+            Tool { assessment, definition, identity: Digest::of(name), parameters, mirrors: None, validators };
         Ok(Arc::new(Self { masker: server.masker(config), server, lock, tools, reading, places }))
     }
 
@@ -94,7 +95,7 @@ impl Sealed {
 
     pub(super) fn about<'a>(&self, server: &'a str, name: &'a str, tool: &'a Tool) -> policy::Tool<'a> {
         let Server { max_tier, approve_all, .. } = self.server;
-        policy::Tool { server, name, assessment: &tool.assessment, identity: &tool.identity, max_tier, approve_all }
+        policy::Tool { server, name, assessment: &tool.assessment, identity: tool.identity, max_tier, approve_all }
     }
 
     /// Checks `arguments` against the sealed schema. `None` if that cannot be done.

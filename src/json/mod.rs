@@ -181,8 +181,11 @@ impl<'a> Json<'a> {
         let (mut at, end) = (self.index + 1, if self.kind() == Kind::Object { self.node().next as usize } else { 0 });
         while at < end {
             let (name, value) = (self.at(at).node(), self.at(at + 1));
-            let could_be = name.escaped || (name.end - name.start) as usize == key.len() + 2;
-            if could_be && decode(&self.document.text, name) == key {
+            let spelled =
+                self.document.text.as_bytes().get(name.start as usize + 1..(name.end as usize).saturating_sub(1));
+            let is_it =
+                if name.escaped { decode(&self.document.text, name) == key } else { spelled == Some(key.as_bytes()) };
+            if is_it {
                 return Some(value);
             }
             at = value.node().next as usize;

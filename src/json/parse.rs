@@ -49,9 +49,11 @@ impl<'a> Parser<'a> {
     }
 
     /// The next byte that is not white space.
+    #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
         loop {
-            match self.rest().first()? {
+            match self.text.as_bytes().get(self.at)? {
+                byte @ b'!'.. => return Some(*byte),
                 b' ' | b'\t' => {}
                 b'\n' | b'\r' => self.multiline = true,
                 byte => return Some(*byte),
@@ -197,14 +199,19 @@ impl<'a> Parser<'a> {
 
     fn refuse_duplicates(&self, first_key: usize, count: usize) -> Result<(), JsonError> {
         let indexes = std::iter::successors(Some(first_key), |key| Some(self.nodes.get(key + 1)?.next as usize));
-        let keys = indexes.take(count).filter_map(|key| self.nodes.get(key)).map(|node| decode(self.text, node));
-        let duplicate = if count <= 8 {
-            let earlier = keys.clone();
-            keys.enumerate().find(|(at, key)| earlier.clone().take(*at).any(|other| other == *key)).map(|(_, key)| key)
-        } else {
-            let mut seen = HashSet::with_capacity(count);
-            keys.into_iter().find(|key| !seen.insert(key.clone()))
-        };
+        let keys = indexes.take(count).filter_map(|key| self.nodes.get(key));
+        // Most objects are cleared at a glance: no two keys agree in both their length and their first letter.
+        let (mut seen, mut in_doubt) = (0_u128, false);
+        for key in keys.clone() {
+            let first = self.text.as_bytes().get(key.start as usize + 1).copied().unwrap_or_default();
+            let bit = 1 << ((key.end - key.start).wrapping_mul(11).wrapping_add(first.into()) % 128);
+            (in_doubt, seen) = (in_doubt || key.escaped || seen & bit != 0, seen | bit);
+        }
+        if !in_doubt {
+            return Ok(());
+        }
+        let mut seen = HashSet::with_capacity(count);
+        let duplicate = keys.map(|node| decode(self.text, node)).find(|key| !seen.insert(key.clone()));
         duplicate.map_or(Ok(()), |key| Err(JsonError::DuplicateKey(crate::text::brief(&key, 80))))
     }
 }

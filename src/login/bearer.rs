@@ -65,7 +65,7 @@ impl Bearer {
         if !tokens.are_due() {
             return Ok(Some(tokens.access.clone()));
         }
-        self.replace(Some(tokens.access.clone())).await.or_else(|error| {
+        Box::pin(self.replace(Some(tokens.access.clone()))).await.or_else(|error| {
             // It may be good for a while yet. From here on, only the server's 401 asks for another.
             tracing::warn!("{error}");
             let mut held = self.held.lock();

@@ -225,7 +225,10 @@ pub fn folds_to(key: &str, name: &str) -> bool {
 
 fn refuse_case_variants(object: Option<Json<'_>>, names: &[&str]) -> Result<(), FrameError> {
     for (key, _) in object.into_iter().flat_map(Json::members) {
-        if let Some(meant) = names.iter().find(|name| folds_to(&key, name)).filter(|name| **name != key) {
+        // The names are ASCII, so an ASCII key of another length is none of them.
+        let is_ascii = key.is_ascii();
+        let mut alike = names.iter().filter(|name| name.len() == key.len() || !is_ascii);
+        if let Some(meant) = alike.find(|name| **name != key && folds_to(&key, name)) {
             return Err(FrameError::CaseVariant { found: brief(&key, 40), meant: (*meant).to_owned() });
         }
     }

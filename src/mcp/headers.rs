@@ -2,13 +2,15 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use hyper::header::HeaderName;
 use serde_json::Value;
 
 use super::{Method, Request, RpcError, code, meta};
 use crate::json::{Json, Kind};
 
-pub const VERSION: &str = "mcp-protocol-version";
-pub const SESSION: &str = "mcp-session-id";
+pub const VERSION: HeaderName = HeaderName::from_static(VERSION_NAME);
+const VERSION_NAME: &str = "mcp-protocol-version";
+pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 const ANNOTATION: &str = "x-mcp-header";
 
 /// A parameter that its schema marks with `x-mcp-header`.
@@ -61,7 +63,8 @@ fn places<'a>(request: &'a Request, mirrors: &'a [Mirror]) -> impl Iterator<Item
         Method::Task => Some("taskId"),
         _ => None,
     };
-    let standard = [(VERSION, request.meta(meta::VERSION)), ("mcp-method", request.document().root().get("method"))];
+    let standard =
+        [(VERSION_NAME, request.meta(meta::VERSION)), ("mcp-method", request.document().root().get("method"))];
     let parameters = mirrors.iter().map(|mirror| {
         let value =
             request.param("arguments").and_then(|all| mirror.path.iter().try_fold(all, |value, key| value.get(key)));

@@ -8,18 +8,20 @@ mod rule;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dashmap::DashMap;
 pub use file::{BUILT_IN, Breaker, Mistakes, Rulebook, SAW_ORDERS, SAW_SECRET};
 use matching::Shortlist;
 pub use own::Own;
+use parking_lot::Mutex;
 pub use refusal::Refusal;
 pub use rule::{Mark, Rule};
 
 use crate::approval::{Approvers, Quorum, Seats};
+use crate::digest::Digest;
 use crate::json::Json;
 use crate::matcher::{Places, Truth};
 use crate::mcp::folds_to;
@@ -27,7 +29,8 @@ use crate::text::brief;
 use crate::tier::{Assessment, Capability, Tier};
 use crate::token::{Rate, Token};
 
-const MAX_SHORTLISTS: usize = 16_384;
+/// How many callers' shortlists are kept for one tool.
+const MAX_SHORTLISTS: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
@@ -66,7 +69,7 @@ pub struct Tool<'a> {
     pub name: &'a str,
     pub assessment: &'a Assessment,
     /// Changes whenever any of the above does.
-    pub identity: &'a str,
+    pub identity: Digest,
     pub max_tier: Option<Tier>,
     pub approve_all: bool,
 }
@@ -93,7 +96,8 @@ pub struct Policy {
     /// How many T3 needs.
     quorum: NonZeroUsize,
     pub ttl: Duration,
-    shortlists: DashMap<String, Arc<Shortlist>>,
+    /// By tool, and then by caller.
+    shortlists: Mutex<BTreeMap<Digest, BTreeMap<String, Arc<Shortlist>>>>,
 }
 
 impl Policy {
@@ -105,21 +109,20 @@ impl Policy {
         quorum: NonZeroUsize,
         ttl: Duration,
     ) -> Self {
-        Self { book, own, approvers, sign_in, quorum, ttl, shortlists: DashMap::new() }
+        Self { book, own, approvers, sign_in, quorum, ttl, shortlists: Mutex::default() }
     }
 
     fn shortlist(&self, tool: Tool<'_>, token: &Token) -> Arc<Shortlist> {
-        let key = [tool.identity, "\n", token.caller()].concat();
-        if let Some(known) = self.shortlists.get(&key) {
+        let mut all = self.shortlists.lock();
+        let by_caller = all.entry(tool.identity).or_default();
+        if let Some(known) = by_caller.get(token.caller()) {
             return known.clone();
         }
-        if self.shortlists.len() >= MAX_SHORTLISTS {
-            self.shortlists.clear();
+        if by_caller.len() >= MAX_SHORTLISTS {
+            by_caller.clear();
         }
-        self.shortlists
-            .entry(key)
-            .or_insert_with(|| Arc::new(Shortlist::new(&self.book.rules, tool, token.caller())))
-            .clone()
+        let list = Arc::new(Shortlist::new(&self.book.rules, tool, token.caller()));
+        by_caller.entry(token.caller().to_owned()).or_insert(list).clone()
     }
 
     pub fn reads_marks(&self, tool: Tool<'_>, token: &Token) -> bool {

@@ -99,7 +99,7 @@ fn check(policy: &Policy, tool: &str, arguments: Value, marks: &[&str], expected
         server: "files",
         name: tool,
         assessment: &assessment,
-        identity: tool,
+        identity: Digest::of(tool),
         max_tier: None,
         approve_all: false,
     };

@@ -152,7 +152,7 @@ impl Conversation {
     pub async fn receive(self: &Arc<Self>, packet: Packet, peer: Peer) {
         match packet {
             Packet::One(frame) => self.receive_one(frame, peer).await,
-            Packet::Batch(frames) => self.receive_batch(frames, peer).await,
+            Packet::Batch(frames) => Box::pin(self.receive_batch(frames, peer)).await,
         }
         // Waiting for ever would leave the client's cancellations, and its leaving, unseen.
         if let Some(link) = self.link().filter(|link| link.upstream.is_full() && !link.is_stalled())

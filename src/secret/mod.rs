@@ -147,10 +147,10 @@ pub fn is_secret_name(name: &str) -> bool {
         "connectionstring",
     ];
     const NOT: &[&str] = &["pagetoken", "nexttoken", "progresstoken", "continuationtoken", "synctoken"];
-    let ends_with = |ending: &&str| {
-        let mut letters = name.bytes().rev().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase());
-        ending.bytes().rev().all(|byte| letters.next() == Some(byte))
-    };
+    let mut tail = [0; 20];
+    let letters = name.bytes().rev().filter(u8::is_ascii_alphanumeric);
+    tail.iter_mut().rev().zip(letters).for_each(|(place, letter)| *place = letter.to_ascii_lowercase());
+    let ends_with = |ending: &&str| ending.as_bytes().last() == tail.last() && tail.ends_with(ending.as_bytes());
     ENDINGS.iter().any(ends_with) && !NOT.iter().any(ends_with)
 }
 

@@ -145,6 +145,11 @@ impl Token {
         issuers.iter().find_map(signed_by).ok_or(TokenError::Invalid)
     }
 
+    /// What signing `claims` and verifying the result would give.
+    pub fn of_issuer(claims: Claims, key: &SecretKey) -> Self {
+        Self { claims, issuer: Issuer::Own(key.public()) }
+    }
+
     pub fn claims(&self) -> &Claims {
         &self.claims
     }

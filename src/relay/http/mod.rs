@@ -26,6 +26,7 @@ use super::opening::stateless_fault;
 use crate::gate::Installation;
 use crate::json::Document;
 use crate::listener::{Listener, check_names};
+use crate::mcp::headers::{SESSION, VERSION};
 use crate::mcp::{self, Era, Frame, FrameError, Method, Packet, Request, RpcError, code, headers};
 use crate::token::{Issued, Token};
 use crate::upstream::Outbox;
@@ -75,7 +76,7 @@ impl Front {
         let name = match parts.uri.path() {
             "/healthz" => return Ok("ok\n".into_response()),
             "/readyz" => return Ok(reply::readiness(self.installation.readiness())),
-            "/delegate" if parts.method == Verb::POST => return self.delegate(&parts.headers, body).await,
+            "/delegate" if parts.method == Verb::POST => return Box::pin(self.delegate(&parts.headers, body)).await,
             path if let Some(rest) = path.strip_prefix(bearer::METADATA) => return self.metadata(rest),
             path => path.strip_prefix("/mcp/").map(|name| name.trim_end_matches('/')),
         };
@@ -84,14 +85,14 @@ impl Front {
         if !self.installation.rules().config.settings.servers.contains_key(name) {
             return Err(Refused::new(StatusCode::NOT_FOUND, "no server of this name is configured"));
         }
-        let no_session = !parts.headers.contains_key(headers::SESSION);
+        let has_session = || parts.headers.contains_key(SESSION);
         match parts.method {
             Verb::POST => self.post(name, token, &parts.headers, body).await,
-            Verb::GET if !no_session => {
+            Verb::GET if has_session() => {
                 let busy = self.session(name, &token, &parts.headers)?;
-                Ok(Reply::listening(self.installation.clone(), token, busy).await)
+                Ok(Box::pin(Reply::listening(self.installation.clone(), token, busy)).await)
             }
-            Verb::DELETE if !no_session => {
+            Verb::DELETE if has_session() => {
                 self.seats.end_session(&self.session(name, &token, &parts.headers)?);
                 Ok(StatusCode::OK.into_response())
             }
@@ -113,7 +114,7 @@ impl Front {
     }
 
     fn session(&self, name: &str, token: &Token, headers: &HeaderMap) -> Result<Busy, Refused> {
-        let id = headers.get(headers::SESSION).map(|id| id.to_str().unwrap_or_default());
+        let id = headers.get(SESSION).map(|id| id.to_str().unwrap_or_default());
         let id = id.ok_or_else(|| {
             Refused::new(StatusCode::BAD_REQUEST, "send `initialize` first, and then its Mcp-Session-Id")
         })?;
@@ -140,7 +141,7 @@ impl Front {
             Packet::One(Ok(Frame::Request(request))) => Some(request),
             _ => None,
         };
-        let version = headers.get(headers::VERSION).map(|version| version.to_str().unwrap_or_default());
+        let version = headers.get(VERSION).map(|version| version.to_str().unwrap_or_default());
         let has_sessions = version.is_none_or(|version| mcp::WITH_INITIALIZE.contains(&version));
         let (id, method) = (request.map(|request| request.id().clone()), request.map(Request::method));
         let asks = request.is_some()
@@ -176,7 +177,7 @@ impl Front {
         }
         let (mut response, opened) = reply.send_greeting().await;
         let id = unclaimed.1.take_if(|_| opened).and_then(|busy| HeaderValue::from_str(busy.session_id()?).ok());
-        response.headers_mut().extend(id.map(|id| (header::HeaderName::from_static(headers::SESSION), id)));
+        response.headers_mut().extend(id.map(|id| (SESSION, id)));
         Ok(response)
     }
 
@@ -235,6 +236,7 @@ impl Front {
 }
 
 fn accepts(headers: &HeaderMap, kind: &str) -> bool {
-    let mut all = headers.get_all(header::ACCEPT).iter().filter_map(|accept| accept.to_str().ok()).peekable();
+    let mut all =
+        headers.get_all(header::ACCEPT).iter().filter_map(|accept| str::from_utf8(accept.as_bytes()).ok()).peekable();
     all.peek().is_none() || all.any(|accept| accept.contains(kind) || accept.contains("*/*"))
 }

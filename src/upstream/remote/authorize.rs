@@ -40,7 +40,7 @@ impl Remote {
         // The copy shares the body's bytes.
         let response = self.send_with(request.clone(), token.as_deref()).await?;
         if response.status() == StatusCode::UNAUTHORIZED
-            && let Some(fresh) = bearer.replace(token).await?
+            && let Some(fresh) = Box::pin(bearer.replace(token)).await?
         {
             return Box::pin(self.send_with(request, Some(&fresh))).await;
         }

@@ -142,10 +142,7 @@ impl Remote {
     fn request(&self, method: Method) -> Result<Request, Failure> {
         let Session { id, version, endpoint } = self.session.lock().clone();
         let mut request = self.wire.request(method, endpoint);
-        for (name, value) in [
-            (const { HeaderName::from_static(headers::SESSION) }, id),
-            (const { HeaderName::from_static(headers::VERSION) }, version),
-        ] {
+        for (name, value) in [(headers::SESSION, id), (headers::VERSION, version)] {
             request.headers_mut().extend(value.map(|value| (name, value)));
         }
         for (name, credential) in &self.credentials {
