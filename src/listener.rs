@@ -43,6 +43,9 @@ pub enum ListenError {
     Bind(SocketAddr, std::io::Error),
 }
 
+/// For each connection, and so also the most that a request's head can be.
+const BUFFER: usize = 128 * 1024;
+
 /// Why a request is under a name that is not ours, if it is.
 type Named = Result<(), &'static str>;
 type Names = Arc<dyn Fn(&HeaderMap) -> Named + Send + Sync>;
@@ -148,7 +151,7 @@ impl<S: Handler> Connection<S> {
             Err(why) => Either::Right(std::future::ready(Ok(forbidden(why)))),
         });
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(slow_client);
+        builder.timer(TokioTimer::new()).header_read_timeout(slow_client).max_buf_size(BUFFER);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
         if stop.run_until_cancelled(&mut connection).await.is_none() {
             connection.as_mut().graceful_shutdown();

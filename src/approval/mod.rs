@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use credential::{Ballot, Bearer, Certificate, Choice, CredentialError, Power, Presented, Vote, Voter, Warrant};
 pub use grant::Grant;
 pub use quorum::{Quorum, QuorumError, Seats};
-pub use roster::{Admission, Approver, Approvers, Authority, Person, Roster, SignIn};
+pub use roster::{Admission, Approver, Approvers, Authority, Counted, Person, Roster, SignIn};
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
@@ -149,11 +149,11 @@ impl Approval {
     }
 
     /// The votes that permit the call with `digest`, if they meet both this request's quorum and today's.
-    pub fn proof(&self, digest: Digest, today: &Quorum, roster: &Roster, now: Timestamp) -> Option<Vec<Vote>> {
+    pub fn proof(&self, digest: Digest, today: &Quorum, roster: &Roster, now: Timestamp) -> Option<Vec<Counted>> {
         let votes = self.ayes(digest, today, roster, now);
         let needed = self.terms.quorum.needed().max(today.needed());
         (self.status_at(now) == Status::Approved && votes.len() >= needed)
-            .then(|| votes.into_iter().map(|(_, vote)| vote.clone()).collect())
+            .then(|| votes.into_iter().map(|(person, vote)| Counted::new(vote.clone(), person)).collect())
     }
 
     fn is_subject_of(&self, ballot: &Ballot, digest: Digest) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Certificate, CredentialError, Power};
+use super::{Ballot, Certificate, CredentialError, Power, Vote};
 use crate::digest::Digest;
 use crate::key::{PublicKey, Signed, Statement};
 use crate::oidc::{OidcError, Provider, is_same_name};
@@ -71,6 +71,31 @@ pub enum Authority {
         name: String,
         admission: Box<Admission>,
     },
+}
+
+/// A vote that was counted, with whom for and on which key, since both may have changed by the time it is audited.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Counted {
+    #[serde(flatten)]
+    pub vote: Vote,
+    pub approver: String,
+    pub signer: Authority,
+}
+
+impl Counted {
+    pub fn new(vote: Vote, person: Person) -> Self {
+        Self { vote, approver: person.name, signer: person.authority }
+    }
+
+    /// Its ballot, if it holds against its own signer and `trusted` has that signer for its approver.
+    pub fn audit(&self, trusted: &Roster) -> Result<Ballot, CredentialError> {
+        let (mut own, mut both) = (Roster::default(), trusted.clone());
+        own.remember(self);
+        both.remember(self);
+        let (ballot, person) = self.vote.verify(&own)?;
+        let is_trusted = both == *trusted && person.name == self.approver;
+        if is_trusted { Ok(ballot) } else { Err(CredentialError::UnknownKey(brief(&self.approver, 64))) }
+    }
 }
 
 /// A provider's ID token whose nonce names `key`, which makes it that key's certificate.
@@ -158,15 +183,15 @@ impl Roster {
         Ok((certificate, Person { name, names: vec![own, said.subject], groups: Some(said.groups), authority }))
     }
 
-    /// Adds what an earlier vote of `approver` rested on. That is for auditors, and never for a decision.
-    pub fn remember(&mut self, approver: &str, authority: Authority) {
+    /// Adds what an earlier vote rested on. That is for auditors, and never for a decision.
+    pub fn remember(&mut self, Counted { approver, signer, .. }: &Counted) {
         fn add<T: PartialEq>(all: &mut Vec<T>, one: T) {
             all.extend(Some(one).filter(|one| !all.contains(one)));
         }
-        match authority {
+        match signer.clone() {
             Authority::Key(key) => add(&mut self.approvers.entry(approver.to_owned()).or_default().keys, key),
             Authority::Provider { name, admission } => {
-                if name != approver {
+                if name != *approver {
                     add(
                         self.approvers.entry(approver.to_owned()).or_default().signs_in_as.get_or_insert_default(),
                         name,

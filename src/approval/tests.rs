@@ -207,9 +207,12 @@ fn those_who_sign_in_count_once_in_their_groups_and_never_for_their_own_agent() 
 fn an_auditor_can_check_a_vote_whatever_has_become_of_the_settings() {
     let mut desk = Desk::with_sign_in();
     desk.signed_in("ana@example.com", json!({})).unwrap();
-    let (vote, mut later) = (&desk.approval.votes[0], Roster::default());
-    let (_, person) = vote.verify(&desk.roster).unwrap();
-    assert!(vote.verify(&later).is_err());
-    later.remember(&person.name, person.authority);
-    assert_eq!(vote.verify(&later).unwrap().1.name, "a");
+    let (vote, mut later) = (desk.approval.votes[0].clone(), Roster::default());
+    let counted = Counted::new(vote.clone(), vote.verify(&desk.roster).unwrap().1);
+    assert!(counted.audit(&later).is_err());
+    let renamed = Counted { approver: "A".into(), ..counted.clone() };
+    later.remember(&counted);
+    assert!(renamed.audit(&later).is_err());
+    later.remember(&renamed);
+    assert!(counted.audit(&later).is_ok());
 }

@@ -57,12 +57,14 @@ pub struct Report {
     #[serde(flatten)]
     pub summary: Summary,
     pub exported_at: Timestamp,
+    /// T2 and T3 calls that went unasked, because the policy only observed.
+    pub observed: u64,
     pub approved: Vec<Approved>,
 }
 
 /// Copies the ledger as it is, faults included, and returns how many entries that was.
 pub fn export(shelf: &Shelf, key: &SecretKey, mut to: impl Write) -> io::Result<u64> {
-    let (checkpoints, mut files) = (shelf.checkpoints()?, shelf.files()?);
+    let (checkpoints, mut files) = shelf.contents()?;
     let (mut hasher, mut line, mut entries) = (Hasher::default(), Vec::new(), 0);
     for file in &mut files {
         let (mut lines, mut bytes) = (shelf.read(file, 0..file.bytes)?, 0);
@@ -109,13 +111,14 @@ pub fn verify_bundle(path: &Path, keys: &PublicKeys) -> Result<Report, Fault> {
     };
     let shelf = Shelf::Bundle { path: path.to_owned(), files: files.into_iter().map(place).collect(), checkpoints };
     let (mut approvals, mut hasher) = (Approvals::new(&keys.roster), Hasher::default());
-    let summary = verify_each(&shelf, &keys.ledger, |line| {
+    let summary = verify_each(&shelf, &keys.ledger, |line, is_signed| {
         hasher.add(line);
         hasher.add(b"\n");
-        approvals.check(line)
+        // A call that needs people goes only once its entry is signed.
+        if is_signed { approvals.check(line) } else { Ok(()) }
     })?;
     if hasher.finish() != digest || length != end + last.len() as u64 + 1 {
         return Err(Fault::Bundle("was changed after it was exported; copy it as it is, line endings included"));
     }
-    Ok(Report { summary, exported_at, approved: approvals.finish() })
+    Ok(Report { exported_at, observed: approvals.observed, approved: approvals.finish(summary.pruned > 0)?, summary })
 }

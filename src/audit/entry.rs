@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::approval::{Authority, Vote};
+use crate::approval::Counted;
 use crate::digest::Digest;
 use crate::key::Statement;
 use crate::tier::Tier;
@@ -61,9 +61,7 @@ pub struct Entry<'a> {
     pub code: Option<&'a str>,
     pub approval: Option<&'a str>,
     pub detail: Option<&'a str>,
-    pub votes: &'a [Vote],
-    /// The public key that a vote rests on, which may since have been removed or rotated.
-    pub signer: Option<&'a Authority>,
+    pub votes: &'a [Counted],
     /// For what people approved: the text that `digest` is the digest of, with its secrets masked.
     pub call: Option<&'a RawValue>,
     /// Whether `arguments` was shortened.
@@ -101,7 +99,6 @@ impl Entry<'_> {
         member(out, "approval", self.approval)?;
         member(out, "detail", self.detail)?;
         member(out, "votes", Some(self.votes).filter(|votes| !votes.is_empty()))?;
-        member(out, "signer", self.signer)?;
         member(out, "call", self.call)?;
         member(out, "cut", self.cut.then_some(true))?;
         self.arguments.inspect(|arguments| raw(out, [b",\"arguments\":", arguments.as_bytes()]));
@@ -150,7 +147,6 @@ pub struct Record {
     pub approval: Option<String>,
     pub detail: Option<String>,
     pub arguments: Option<Box<RawValue>>,
-    pub signer: Option<Authority>,
     /// The whole line.
     #[serde(skip)]
     pub line: String,

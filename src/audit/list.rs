@@ -11,7 +11,7 @@ use crate::time::Timestamp;
 
 const BLOCK: u64 = 256 * 1024;
 /// How far entries of one file may be out of order, and a file's modification time behind its last entry.
-const SLACK: Duration = Duration::from_secs(2);
+pub(super) const SLACK: Duration = Duration::from_secs(2);
 
 /// An entry's place in the order of all: its time, its file, and its number there.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -21,7 +21,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use approved::{Approved, Basis};
+pub use approved::{Approved, Basis, signers};
 pub use bundle::{PublicKeys, Report, export, verify_bundle};
 pub use chart::{Bucket, Tally};
 pub use entry::{Checkpoint, Entry, Event, FORMAT, Record};
@@ -41,13 +41,7 @@ const EXTENSION: &str = "jsonl";
 const LONGEST_FILE: Duration = Duration::from_secs(24 * 3600);
 
 /// Proof that an entry has reached the operating system. Only [`Ledger::append`] makes one.
-pub struct Receipt(Arc<File>);
-
-impl Receipt {
-    async fn synced(self) -> io::Result<Self> {
-        tokio::task::spawn_blocking(move || self.0.sync_data().map(|()| self)).await?
-    }
-}
+pub struct Receipt(());
 
 pub struct Ledger {
     folder: PathBuf,
@@ -80,6 +74,7 @@ struct Chain {
     saved: u64,
     bytes: u64,
     started: Timestamp,
+    latest: Timestamp,
 }
 
 impl Ledger {
@@ -110,17 +105,17 @@ impl Ledger {
 
     pub fn append(&self, at: Timestamp, entry: &Entry<'_>) -> io::Result<Receipt> {
         let writer = &mut *self.writer.lock();
-        if writer
-            .chain
-            .as_ref()
-            .is_some_and(|chain| chain.bytes >= self.rotate || at.since(chain.started) > LONGEST_FILE)
-        {
+        // Lists rely on each file being in the order of time, so a clock that goes back ends one.
+        let is_over = |chain: &Chain| {
+            chain.bytes >= self.rotate || at.since(chain.started) > LONGEST_FILE || at + list::SLACK < chain.latest
+        };
+        if writer.chain.as_ref().is_some_and(is_over) {
             writer.leave();
         }
         let written = self.start(writer, at).and_then(|()| writer.write(at, entry));
         writer.failing = written.is_err();
         // Half a line may be there. It stays the last of its file, where verification expects it.
-        written.inspect_err(|_| writer.leave())
+        written.inspect_err(|_| writer.leave()).map_err(|error| io::Error::new(error.kind(), files::explained(&error)))
     }
 
     /// For a record whose loss must not change the outcome, such as that of a denial.
@@ -139,7 +134,7 @@ impl Ledger {
         let (path, previous) = (self.folder.join(&name), writer.previous.clone());
         let head = Checkpoint { file: name.clone(), entries: 0, hash: Digest::default(), pruned: false };
         let file = Arc::new(files::open_private(&path)?);
-        writer.chain = Some(Chain { file: file.clone(), head, saved: 0, bytes: 0, started: at });
+        writer.chain = Some(Chain { file: file.clone(), head, saved: 0, bytes: 0, started: at, latest: at });
         let opening =
             Entry { format: Some(FORMAT), file: Some(&name), previous: previous.as_ref(), ..Entry::of(Event::Open) };
         // The lock says that the file is in use. And a synced entry is only on the disk if the name of its file is too.
@@ -150,17 +145,18 @@ impl Ledger {
         })
     }
 
-    /// Waits until an entry would outlast this machine: on the disk, and for a replica in the database.
+    /// Waits until an entry is on the disk, under a signed checkpoint, and for a replica in the database.
     pub async fn secure(&self, receipt: Receipt, store: &Store) -> Result<Receipt, StoreError> {
-        let receipt = receipt.synced().await.map_err(sqlx::Error::Io)?;
-        if store.is_shared() {
-            self.checkpoint(store).await?;
-        }
-        Ok(receipt)
+        self.checkpoint(store).await.map(|()| receipt)
     }
 
     /// Signs the head of each chain that has grown, and saves that in the store.
     pub async fn checkpoint(&self, store: &Store) -> Result<(), StoreError> {
+        let late = |_| sqlx::Error::Io(io::ErrorKind::TimedOut.into());
+        tokio::time::timeout(crate::store::PATIENCE, self.save_heads(store)).await.map_err(late)?
+    }
+
+    async fn save_heads(&self, store: &Store) -> Result<(), StoreError> {
         let _saving = self.saving.lock().await;
         // An instance that is not ready gets no calls, so only this can find out that the disk is back.
         if self.is_failing() {
@@ -176,7 +172,8 @@ impl Ledger {
         };
         for Chain { file, head, bytes, .. } in grown {
             // A checkpoint ahead of the disk would make a power cut look like tampering.
-            Receipt(file).synced().await.map_err(sqlx::Error::Io)?;
+            let synced = tokio::task::spawn_blocking(move || file.sync_data()).await.map_err(io::Error::from);
+            synced.flatten().map_err(sqlx::Error::Io)?;
             self.ship(store, &head.file, bytes).await?;
             store.save_checkpoint(&head.file, &self.key.sign(&head)).await?;
             let mut writer = self.writer.lock();
@@ -199,9 +196,9 @@ impl Writer {
         let hash = entry.write_line(chain.head.entries + 1, at, &chain.head.hash, &mut self.line)?;
         (&*chain.file).write_all(&self.line)?;
         (chain.head.entries, chain.head.hash) = (chain.head.entries + 1, hash);
-        chain.bytes += self.line.len() as u64;
+        (chain.bytes, chain.latest) = (chain.bytes + self.line.len() as u64, chain.latest.max(at));
         self.echo.iter_mut().for_each(|echo| echo.send(&self.line));
-        Ok(Receipt(chain.file.clone()))
+        Ok(Receipt(()))
     }
 
     fn leave(&mut self) {

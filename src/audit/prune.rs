@@ -22,7 +22,7 @@ impl Ledger {
             let signed = store.checkpoint(&name).await?.map(|signed| signed.open::<Checkpoint>([&self.key.public()]));
             let checked = shelf().with(move |shelf| match signed {
                 Some(None) => Err(Fault::Forged { file: file.name }),
-                signed => verify_chain(shelf, &file, signed.flatten().as_ref(), |_| Ok(())),
+                signed => verify_chain(shelf, &file, signed.flatten().as_ref(), |_, _| Ok(())),
             });
             // Deleting a file that fails would destroy the evidence.
             match checked.await.map_err(sqlx::Error::Io)? {

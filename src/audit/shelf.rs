@@ -19,6 +19,8 @@ const BUFFER: usize = 256 * 1024;
 /// How much one query asks for.
 const FETCH: u64 = 4 * 1024 * 1024;
 
+type Checkpoints = Vec<(String, Signed)>;
+
 pub enum Shelf {
     /// With the store that has its checkpoints.
     Folder(PathBuf, Store),
@@ -27,7 +29,7 @@ pub enum Shelf {
     Bundle {
         path: PathBuf,
         files: BTreeMap<String, (u64, LedgerFile)>,
-        checkpoints: Vec<(String, Signed)>,
+        checkpoints: Checkpoints,
     },
 }
 
@@ -56,7 +58,20 @@ impl Shelf {
         Ok(files)
     }
 
-    pub(super) fn checkpoints(&self) -> io::Result<Vec<(String, Signed)>> {
+    /// The checkpoints and the files, consistent with each other though processes write and prune meanwhile.
+    pub(super) fn contents(&self) -> io::Result<(Checkpoints, Vec<LedgerFile>)> {
+        // In this order, because a running process only ever adds to its file.
+        let (mut checkpoints, files) = (self.checkpoints()?, self.files()?);
+        let latest: BTreeMap<_, _> = self.checkpoints()?.into_iter().collect();
+        for (name, signed) in &mut checkpoints {
+            if files.binary_search_by(|file| file.name.cmp(name)).is_err() {
+                latest.get(name).into_iter().for_each(|pruned| signed.clone_from(pruned));
+            }
+        }
+        Ok((checkpoints, files))
+    }
+
+    fn checkpoints(&self) -> io::Result<Checkpoints> {
         match self {
             Self::Folder(_, store) | Self::Database(store) => wait(store.checkpoints()),
             Self::Bundle { checkpoints, .. } => Ok(checkpoints.clone()),
@@ -119,7 +134,10 @@ impl Read for Shipped<'_> {
             let Range { start, end } = self.range;
             let (first, mut bytes) = wait(self.store.shipped_pieces(&self.file.name, start..end.min(start + FETCH)))?;
             bytes.truncate(usize::try_from(end - first).unwrap_or(usize::MAX));
-            self.range.start = start.max(first + bytes.len() as u64);
+            self.range.start = first + bytes.len() as u64;
+            if self.range.start <= start {
+                return Err(io::Error::other("part of it is missing; if retention has just deleted it, try again"));
+            }
             self.fetched = Cursor::new(bytes);
             self.fetched.set_position(start - first);
         }

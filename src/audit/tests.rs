@@ -3,7 +3,7 @@ use std::fs;
 use serde_json::value::RawValue;
 
 use super::*;
-use crate::approval::{Approver, Choice, Roster, Voter};
+use crate::approval::{Authority, Choice, Counted, Roster, Voter};
 use crate::config::{Config, Layout};
 use crate::tier::Tier;
 
@@ -90,11 +90,17 @@ fn the_latest_entries_are_found_across_blocks() {
     assert_eq!(seqs(&one_tool, 9999), (2..5002).step_by(7).collect::<Vec<_>>());
 }
 
+const LATER_ROUND: &str = r#"{"again":"[masked]"}"#;
+
 /// Each of `calls` went on a vote of `ops` for the call `{"a":1}`, and is recorded with the digest of that one.
 fn check_bundle(calls: &[Option<&str>], change: impl Fn(String) -> String, verdict: &str) {
-    let (written, key, digest) = (written(2), SecretKey::generate(), Digest::of(r#"{"a":1}"#));
-    let approvers = [("ops".to_owned(), Approver { keys: vec![key.public()], ..Approver::default() })].into();
-    let votes = [Voter::new("ops", key).vote("r1", digest, Choice::Approve, None, Timestamp::now())];
+    let (mut written, key, digest) = (written(2), SecretKey::generate(), Digest::of(r#"{"a":1}"#));
+    let (approver, signer) = ("ops".to_owned(), Authority::Key(key.public()));
+    let votes = [Counted {
+        vote: Voter::new("ops", key).vote("r1", digest, Choice::Approve, None, Timestamp::now()),
+        approver,
+        signer,
+    }];
     for call in calls {
         let call = call.map(|call| RawValue::from_string(call.into()).unwrap());
         let approved = Entry {
@@ -104,15 +110,25 @@ fn check_bundle(calls: &[Option<&str>], change: impl Fn(String) -> String, verdi
             call: call.as_deref(),
             ..Entry::default()
         };
-        let entry = if call.is_some() { approved } else { Entry::default() };
+        let entry = match call.as_deref().map(RawValue::get) {
+            None => Entry { code: Some("any"), ..Entry::default() },
+            Some(LATER_ROUND) => Entry { votes: &[], ..approved },
+            Some(_) => approved,
+        };
         written.ledger.note(&Entry { event: Event::Forward, tier: Some(Tier::T2), ..entry });
+        written.head = written.ledger.writer.lock().chain.clone().unwrap().head;
     }
+    // What no checkpoint covers is nobody's word: it brings no key, and lists no call.
+    let (unsigned, call) = ([Counted { approver: "planted".into(), ..votes[0].clone() }], RawValue::NULL);
+    written.ledger.note(&Entry { votes: &unsigned, call: Some(call), ..Entry::of(Event::Forward) });
     let (key, path) = (written.ledger.key.clone(), written.folder.path().join("bundle"));
-    let keys = PublicKeys { ledger: key.public(), roster: Roster { approvers, sign_in: Vec::new() } };
-    let bundle = written.read(move |shelf| {
-        let mut bytes = Vec::new();
-        export(shelf, &key, &mut bytes).map(|_| String::from_utf8(bytes).unwrap()).unwrap()
+    let (bundle, keys) = written.read(move |shelf| {
+        let (mut bytes, mut roster) = (Vec::new(), Roster::default());
+        export(shelf, &key, &mut bytes).unwrap();
+        signers(shelf, &key.public(), &mut roster).unwrap();
+        (String::from_utf8(bytes).unwrap(), PublicKeys { ledger: key.public(), roster })
     });
+    assert!(keys.roster.approvers.keys().all(|name| name == "ops"));
     fs::write(&path, change(bundle)).unwrap();
     let said =
         verify_bundle(&path, &keys).map_or_else(|fault| fault.to_string(), |report| crate::json::to_string(&report));
@@ -127,6 +143,8 @@ fn a_bundle_shows_who_approved_which_call() {
     check_bundle(&[Some(r#"{"a":"[masked]"}"#)], unchanged, r#""exact":false"#);
     check_bundle(&[Some(r#"{"a":2}"#)], unchanged, "entry 4: its call is not the one");
     check_bundle(&[call, call], unchanged, "entry 5: its votes are for another call, or were used before");
+    check_bundle(&[call, Some(LATER_ROUND)], unchanged, r#""approvers":["ops"],"basis":"continuation""#);
+    check_bundle(&[Some(LATER_ROUND)], unchanged, "no call before it has the votes");
     check_bundle(&[None], unchanged, "entry 4: this call went with no approval");
 }
 
@@ -134,11 +152,11 @@ fn a_bundle_shows_who_approved_which_call() {
 fn a_bundle_that_was_touched_does_not_verify() {
     let call = [Some(r#"{"a":1}"#)];
     check_bundle(&call, |text| text.replace("tool1", "tool9"), "entry 3: it does not follow");
-    check_bundle(&call, |text| without_line(&text, 5), "does not end in its list of files");
-    check_bundle(&call, |text| without_line(&text, 4), "was changed after it was exported");
+    check_bundle(&call, |text| without_line(&text, 6), "does not end in its list of files");
+    check_bundle(&call, |text| without_line(&text, 5), "was changed after it was exported");
     check_bundle(
         &call,
-        |text| text.replace(r#"entries\\\":3"#, r#"entries\\\":2"#),
+        |text| text.replace(r#"entries\\\":4"#, r#"entries\\\":2"#),
         "is not signed by this ledger key",
     );
     check_bundle(&call, |text| text.replace(r#"\"format\":1"#, r#"\"format\":2"#), "has format 2");

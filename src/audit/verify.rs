@@ -29,6 +29,8 @@ pub enum Fault {
     Newer { file: String, format: u64 },
     #[error("{file}, entry {entry}: {why}")]
     Unapproved { file: String, entry: u64, why: String },
+    #[error("a later round of the request {0} went, and no call before it has the votes")]
+    Unvoted(String),
     #[error("the bundle {0}")]
     Bundle(&'static str),
     #[error("cannot read {file}: {cause}")]
@@ -47,18 +49,17 @@ pub struct Summary {
 
 /// Stops at the first fault.
 pub fn verify(shelf: &Shelf, key: &PublicKey) -> Result<Summary, Fault> {
-    verify_each(shelf, key, |_| Ok(()))
+    verify_each(shelf, key, |_, _| Ok(()))
 }
 
-/// Also has `check` look at each line.
+/// Also has `check` look at each line, and tells it whether a checkpoint covers that.
 pub(super) fn verify_each(
     shelf: &Shelf,
     key: &PublicKey,
-    mut check: impl FnMut(&[u8]) -> Result<(), String>,
+    mut check: impl FnMut(&[u8], bool) -> Result<(), String>,
 ) -> Result<Summary, Fault> {
     let unreadable = |cause| Fault::Unreadable { file: "the ledger".into(), cause };
-    // In this order, because a running process only ever adds to its file.
-    let (checkpoints, files) = (shelf.checkpoints().map_err(unreadable)?, shelf.files().map_err(unreadable)?);
+    let (checkpoints, files) = shelf.contents().map_err(unreadable)?;
     let mut signed = BTreeMap::new();
     for (file, checkpoint) in checkpoints {
         let checkpoint = checkpoint.open::<Checkpoint>([key]).filter(|checkpoint| checkpoint.file == file);
@@ -98,7 +99,7 @@ pub(super) fn verify_chain(
     shelf: &Shelf,
     kept: &LedgerFile,
     checkpoint: Option<&Checkpoint>,
-    mut check: impl FnMut(&[u8]) -> Result<(), String>,
+    mut check: impl FnMut(&[u8], bool) -> Result<(), String>,
 ) -> Result<Verified, Fault> {
     let (name, mut previous) = (kept.name.as_str(), None);
     let file = || name.to_owned();
@@ -122,7 +123,8 @@ pub(super) fn verify_chain(
         if checkpoint.is_some_and(|checkpoint| checkpoint.entries == entries && checkpoint.hash != hash) {
             return Err(Fault::Rewritten { file: file(), entry: entries });
         }
-        check(line).map_err(|why| Fault::Unapproved { file: file(), entry: entries, why })?;
+        check(line, checkpoint.is_some_and(|checkpoint| entries <= checkpoint.entries))
+            .map_err(|why| Fault::Unapproved { file: file(), entry: entries, why })?;
     }
     match checkpoint.filter(|checkpoint| checkpoint.entries > entries) {
         Some(checkpoint) => Err(Fault::Cut { file: file(), entry: entries + 1, signed: checkpoint.entries }),

@@ -12,6 +12,7 @@ use super::{Place, print, usage};
 use crate::approval::Roster;
 use crate::audit::{self, Approved, Event, Filter, PublicKeys, Record, Shelf, Summary};
 use crate::config::{Config, Keys, Span, files};
+use crate::json::{Document, Json};
 use crate::store::Store;
 use crate::text::{brief, counted};
 use crate::time::Timestamp;
@@ -153,12 +154,13 @@ async fn export(config: &Config, out: Option<PathBuf>) -> Result<()> {
 }
 
 async fn keys(config: &Config) -> Result<()> {
-    let mut roster = Roster { approvers: config.settings.approvers.clone(), sign_in: Vec::new() };
-    let votes = Filter { event: Some(Event::Vote), ..Filter::default() };
-    for vote in shelf(config).await?.with(move |shelf| audit::latest(shelf, &votes, usize::MAX)).await?? {
-        vote.detail.zip(vote.signer).into_iter().for_each(|(approver, signer)| roster.remember(&approver, signer));
-    }
-    print::json(&PublicKeys { ledger: Keys::read(&config.keys().ledger())?.public(), roster });
+    let (mut roster, ledger) = (
+        Roster { approvers: config.settings.approvers.clone(), sign_in: Vec::new() },
+        Keys::read(&config.keys().ledger())?.public(),
+    );
+    let roster =
+        shelf(config).await?.with(move |shelf| audit::signers(shelf, &ledger, &mut roster).map(|()| roster)).await??;
+    print::json(&PublicKeys { ledger, roster });
     Ok(())
 }
 
@@ -170,12 +172,11 @@ fn verify_bundle(bundle: &Path, keys: &Path, json: bool) -> Result<()> {
         return Ok(());
     }
     let row = |one: &Approved| {
-        let call: serde_json::Value = serde_json::from_str(one.call.get()).unwrap_or_default();
-        let text = |pointer| call.pointer(pointer).and_then(|text| text.as_str()).unwrap_or_default();
-        let arguments = call.pointer("/params/arguments").map(ToString::to_string).unwrap_or_default();
+        let ([caller, server, tool, _], call) = (one.names(), Document::parse(one.call.get()).ok());
+        let arguments = call.as_ref().and_then(|call| call.root().path(&["params", "arguments"])).map_or("", Json::raw);
         let basis = crate::json::to_string(&one.basis).replace('"', "");
-        let what = format!("{}/{} {}", text("/server"), text("/params/name"), brief(&arguments, 100));
-        [moment(one.at), one.approvers.join(", "), basis, text("/caller").to_owned(), what]
+        let what = format!("{server}/{tool} {}", brief(arguments, 100));
+        [moment(one.at), one.approvers.join(", "), basis, caller, what]
     };
     if !report.approved.is_empty() {
         print::out(
@@ -183,7 +184,10 @@ fn verify_bundle(bundle: &Path, keys: &Path, json: bool) -> Result<()> {
                 + "\n",
         );
     }
-    let approved = counted(report.approved.len(), "approved call");
+    let mut approved = counted(report.approved.len(), "approved call");
+    approved.extend(
+        (report.observed > 0).then(|| format!(" and {} that the policy `observe` let go unasked", report.observed)),
+    );
     print::out(format_args!(
         "{} It was exported at {} UTC, with {approved}.",
         intact(&report.summary),

@@ -11,6 +11,15 @@ pub fn failed(verb: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Conf
     move |cause| ConfigError::File { verb, path: path.to_owned(), cause }
 }
 
+/// With the next step, where the kind of error tells it.
+pub fn explained(error: &io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => format!("{error}; free some space"),
+        io::ErrorKind::ReadOnlyFilesystem => format!("{error}; make it writable"),
+        _ => error.to_string(),
+    }
+}
+
 /// A UTF-8 file's text, less the byte-order mark that some editors add.
 pub fn read_text(path: &Path) -> Result<String, ConfigError> {
     decode(path, fs::read(path).map_err(failed("read", path))?)

@@ -32,7 +32,7 @@ use crate::text::{brief, nearest};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
-    #[error("cannot {verb} {}: {cause}", path.display())]
+    #[error("cannot {verb} {}: {}", path.display(), files::explained(cause))]
     File { verb: &'static str, path: PathBuf, cause: io::Error },
     #[error("{} is not UTF-8 text; save it again as UTF-8", .0.display())]
     NotUtf8(PathBuf),
@@ -151,18 +151,12 @@ impl Config {
     pub fn own_paths(&self) -> Vec<PathBuf> {
         let Layout { config, home, state, .. } = self.layout.clone();
         let locks = self.settings.servers.values().filter_map(|server| Some(self.locate(server.lock.as_ref()?)));
-        let credentials = self
-            .settings
-            .servers
-            .values()
-            .flat_map(|server| server.headers.values().chain(&server.login.client_secret));
-        let secrets = credentials
+        let headers = self.settings.servers.values().flat_map(|server| server.headers.values());
+        let secrets = headers
+            .chain(self.settings.credentials())
             .filter_map(Credential::file)
             .chain(&self.settings.admin.tls_key)
             .chain(&self.settings.mcp.tls_key)
-            .chain(self.settings.notices.secret_files())
-            .chain(self.settings.sign_in().and_then(|console| console.client_secret.as_ref()?.file()))
-            .chain(self.settings.store.password.as_ref().and_then(Credential::file))
             .map(|path| self.locate(path));
         [config, home, state, self.locks(), self.keys().0]
             .into_iter()

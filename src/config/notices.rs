@@ -1,7 +1,5 @@
 //! Where people are told that something needs them.
 
-use std::path::PathBuf;
-
 use serde::Deserialize;
 use url::Url;
 
@@ -57,10 +55,10 @@ impl Notices {
         numbered.try_for_each(|(hook, at)| hook.check().map_err(|cause| format!("[[notices.webhook]] {at}: {cause}")))
     }
 
-    pub(super) fn secret_files(&self) -> impl Iterator<Item = &PathBuf> {
+    pub(super) fn credentials(&self) -> impl Iterator<Item = &Credential> {
         self.webhook.iter().flat_map(|hook| hook.secret.iter().chain([&hook.url])).filter_map(|source| match source {
             Source::Literal(_) => None,
-            Source::Kept(credential) => credential.file(),
+            Source::Kept(credential) => Some(credential),
         })
     }
 }

@@ -227,6 +227,20 @@ impl Settings {
         self.oidc.as_ref()?.agents.as_ref()
     }
 
+    /// Those that sint itself uses, and no server.
+    pub(super) fn credentials(&self) -> impl Iterator<Item = &Credential> {
+        let client_secret = self.sign_in().and_then(|console| console.client_secret.as_ref());
+        let of_logins = self.servers.values().filter_map(|server| server.login.client_secret.as_ref());
+        self.notices.credentials().chain(&self.store.password).chain(client_secret).chain(of_logins)
+    }
+
+    /// Whether a server that inherits the environment must still do without this variable.
+    pub fn is_own_secret(&self, variable: &str) -> bool {
+        let is_it = |name: &str| name.eq_ignore_ascii_case(variable);
+        self.credentials().any(|own| matches!(own, Credential::Env(name) if is_it(name)))
+            || self.store.url.is_some() && is_it("PGPASSWORD")
+    }
+
     pub fn is_override(variable: &str) -> bool {
         variable == "SINT_POLICY" || variable.starts_with("SINT_") && variable.contains("__")
     }

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use super::{Admitted, Case, Decision, Denial, Gate, News, Ticket, unavailable};
-use crate::approval::{Approval, Ballot, Choice, Quorum, Roster, Status, Terms, Vote};
+use crate::approval::{Approval, Ballot, Choice, Counted, Quorum, Roster, Status, Terms, Vote};
 use crate::audit::{Entry, Event};
 use crate::digest::Digest;
 use crate::json::Json;
@@ -62,7 +62,7 @@ impl Gate {
         &self,
         Escalation { case, terms }: &Escalation,
         verdict: &Verdict,
-    ) -> Result<Option<(String, Vote)>, Refusal> {
+    ) -> Result<Option<(String, Counted)>, Refusal> {
         let Some((sealed, tool)) = case.sealed.as_ref().zip(case.tool()).filter(|_| terms.is_grantable()) else {
             return Ok(None);
         };
@@ -79,7 +79,8 @@ impl Gate {
             votes.into_iter().filter(|vote| vote.claimed().is_some_and(|ballot| covers(&ballot))).collect();
         let roster = self.roster_for(&claimed).await?;
         let seated = |vote: &Vote| vote.verify(&roster).ok().filter(|(_, person)| terms.quorum.seats(person));
-        let Some(found) = claimed.into_iter().find_map(|vote| Some((seated(&vote)?.0.request, vote))) else {
+        let counted = |vote| seated(&vote).map(|(ballot, person)| (ballot.request, Counted::new(vote, person)));
+        let Some(found) = claimed.into_iter().find_map(counted) else {
             return Ok(None);
         };
         self.charge(case, verdict).await?;
@@ -124,7 +125,7 @@ impl Gate {
             Ok(approval) => Ok(Approved(approval)),
             // The record says `hold` already.
             Err(pending @ Refusal::Pending { .. }) => Err(Denial::new(case, terms.tier, pending)),
-            Err(refusal) => Err(self.deny(&Case { at: Timestamp::now(), ..case.clone() }, terms.tier, refusal)),
+            Err(refusal) => Err(self.deny(case, terms.tier, refusal)),
         }
     }
 

@@ -105,6 +105,7 @@ pub struct Installation {
     pub metrics: Metrics,
     pub news: broadcast::Sender<News>,
     pub(super) keyring: Keyring,
+    pub(super) loads: super::load::Loads,
     draining: AtomicBool,
     /// For each caller, how many of its calls were denied in a row.
     pub(super) denials: parking_lot::Mutex<BTreeMap<String, u32>>,
@@ -145,6 +146,7 @@ impl Installation {
             metrics: Metrics::default(),
             news: broadcast::Sender::new(64),
             keyring: Keyring::default(),
+            loads: Default::default(),
             draining: false.into(),
             denials: Default::default(),
             marks_written: DashMap::new(),
@@ -265,7 +267,7 @@ impl Installation {
     }
 
     pub fn check_token(&self, token: &Token, now: Timestamp) -> Result<(), Refusal> {
-        if now >= token.claims().expires_at() {
+        if token.has_expired(now) {
             return Err(Refusal::TokenExpired);
         }
         if self.is_revoked(token.claims()) || !self.trusts(token.issuer()) {

@@ -1,18 +1,19 @@
 //! Puts each decision on record. The one place that builds an [`Admitted`].
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
 use super::{Denial, Gate, Installation, Sealed, unavailable};
-use crate::approval::Vote;
+use crate::approval::Counted;
 use crate::audit::{Entry, Event, Receipt};
 use crate::digest::Digest;
-use crate::json::{self, Document, JsonError};
+use crate::json::{self, Document, Json, JsonError};
 use crate::mcp::headers::Mirror;
 use crate::mcp::{Method, Request};
 use crate::policy::{Refusal, Verdict};
-use crate::secret::Masker;
+use crate::secret::{MASK, Masker, is_secret_name};
 use crate::text::head;
 use crate::tier::Tier;
 use crate::time::Timestamp;
@@ -67,7 +68,7 @@ pub(super) struct Case {
 }
 
 /// The approval that a call goes on. A later round of an approved call has no votes.
-pub(super) type Permit<'a> = (&'a str, &'a [Vote]);
+pub(super) type Permit<'a> = (&'a str, &'a [Counted]);
 
 impl Case {
     pub(super) fn tool(&self) -> Option<&super::sealed::Tool> {
@@ -102,10 +103,15 @@ impl Case {
         call
     }
 
-    /// That text, and the same with its secrets masked.
+    /// That text, and the same with the secrets in its parameters masked.
     pub(super) fn masked_call(&self, server: &str) -> Result<(Document, String), JsonError> {
         let call = Document::parse(self.call(server, &["_meta"]))?;
-        let (masked, _) = self.masker().json(call.root(), usize::MAX);
+        let params = call.root().get("params").into_iter().flat_map(Json::members).filter(|(key, _)| key != "name");
+        let mask = |(key, value): (Cow<'_, str>, Json<'_>)| match is_secret_name(&key) {
+            true => value.replace_with(json::to_string(MASK)),
+            false => value.replace_with(self.masker().json(value, usize::MAX).0),
+        };
+        let masked = call.clone().edited(params.map(mask).collect());
         Ok((call, masked))
     }
 
@@ -130,7 +136,7 @@ impl Gate {
         permit: Option<Permit<'_>>,
     ) -> Result<Admitted, Denial> {
         let (method, tier, approval) = (case.request.method(), verdict.tier, permit.map(|(id, _)| id));
-        let failed = |part, error: &dyn std::error::Error| Denial::new(&case, tier, unavailable(part, error));
+        let failed = |part, error: &dyn std::error::Error| self.deny(&case, tier, unavailable(part, error));
         for mark in &verdict.marks {
             Box::pin(self.leave_mark(case.token.caller(), mark)).await.map_err(|error| failed("store", &error))?;
         }
@@ -154,10 +160,9 @@ impl Gate {
             let mut receipt = receipt.map_err(|error| failed("ledger", &error))?;
             if tier.needs_approval() {
                 let Installation { ledger, store, .. } = &*self.installation;
-                receipt = Box::pin(ledger.secure(receipt, store)).await.map_err(|error| {
-                    // The entry may be there after all, and must not pass for a call that went.
-                    self.deny(&case, tier, unavailable("ledger", &error))
-                })?;
+                // With the approval, so that the entry above does not pass for a call that went.
+                let unsent = |error| self.deny_after(&case, tier, unavailable("ledger", &error), approval);
+                receipt = Box::pin(ledger.secure(receipt, store)).await.map_err(unsent)?;
             }
             recorded = Some(receipt);
             self.reset_breaker(case.token.caller());
@@ -172,10 +177,18 @@ impl Gate {
     }
 
     pub(super) fn deny(&self, case: &Case, tier: Tier, refusal: Refusal) -> Denial {
+        self.deny_after(case, tier, refusal, None)
+    }
+
+    fn deny_after(&self, case: &Case, tier: Tier, refusal: Refusal, spent: Option<&str>) -> Denial {
         self.count_denial(case.token.caller(), &refusal);
         let detail = if let Refusal::Rule(name) = &refusal { Some(name.as_str()) } else { None };
-        let entry =
-            Entry { detail, code: Some(refusal.code()), approval: refusal.approval(), ..Entry::of(Event::Deny) };
+        let entry = Entry {
+            detail,
+            code: Some(refusal.code()),
+            approval: spent.or(refusal.approval()),
+            ..Entry::of(Event::Deny)
+        };
         if let Err(error) = self.record(case, tier, entry) {
             tracing::error!("a denial is not in the ledger: {error}");
         }
@@ -206,7 +219,7 @@ impl Gate {
             arguments: arguments.as_ref().map(|(masked, _)| masked.as_str()),
             ..entry
         };
-        let receipt = self.installation.ledger.append(case.at, &entry);
+        let receipt = self.installation.ledger.append(Timestamp::now(), &entry);
         let outcome = entry.code.or((entry.event == Event::Hold).then_some("held"));
         self.count(if receipt.is_ok() { outcome } else { Some("unavailable") }, tier);
         receipt

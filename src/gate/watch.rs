@@ -71,8 +71,12 @@ async fn keep_house(installation: Weak<Installation>) {
     let mut pruned_at = None::<Instant>;
     while let Some(installation) = after(HOUSEKEEPING, &installation).await {
         let Installation { ledger, store, queue, .. } = &*installation;
-        let mut outcome =
-            ledger.checkpoint(store).await.and(ledger.ship_finished(store).await).and(queue.expire().await);
+        let mut outcome = ledger
+            .checkpoint(store)
+            .await
+            .and(ledger.ship_finished(store).await)
+            .and(queue.expire().await)
+            .and(store.delete_lapsed_grants(Timestamp::now()).await);
         let config = &installation.rules().config;
         let keep = config.settings.audit.keep;
         if let Some(keep) = keep.filter(|keep| pruned_at.is_none_or(|at| at.elapsed() > (keep.0 / 10).min(PRUNING))) {
@@ -96,7 +100,7 @@ impl Installation {
         if version != *self.version.borrow() {
             let now = Timestamp::now();
             self.shared.store(Arc::new(Shared {
-                revoked: self.store.revoked_tokens(now).await?,
+                revoked: self.store.revoked_tokens().await?,
                 stops: self.store.stops(now).await?,
             }));
             // The change may have been the clearing of marks.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::approval::{Approval, Choice, Quorum, Roster, Status, Terms, Vote, VoteError};
+use crate::approval::{Approval, Choice, Counted, Quorum, Roster, Status, Terms, Vote, VoteError};
 use crate::audit::{Entry, Event, Ledger};
 use crate::digest::{Digest, random_id};
 use crate::store::{Store, StoreError, Transaction};
@@ -89,16 +89,16 @@ impl Queue {
         let mut approval = transaction.request(id).await?.ok_or_else(|| QueueError::NotFound(brief(id, 40)))?;
         let now = Timestamp::now();
         let (ballot, person) = approval.cast(vote.clone(), roster, now)?;
+        let counted = Counted::new(vote, person);
         let entry = Entry {
             code: Some(if ballot.decision == Choice::Approve { "approve" } else { "deny" }),
-            detail: Some(&person.name),
-            signer: Some(&person.authority),
-            votes: std::slice::from_ref(&vote),
+            detail: Some(&counted.approver),
+            votes: std::slice::from_ref(&counted),
             ..entry_about(&approval, Event::Vote)
         };
         let receipt = self.ledger.append(now, &entry)?;
         if let Some(grant) = &ballot.grant {
-            transaction.insert_grant(id, &vote, grant.until).await?;
+            transaction.insert_grant(id, &counted.vote, grant.until).await?;
         }
         self.save(transaction, &approval).await?;
         // The vote counts by now, so a failure here must not pass for its refusal. Shipping is tried again.
@@ -115,7 +115,7 @@ impl Queue {
         digest: Digest,
         today: &Quorum,
         roster: &Roster,
-    ) -> Result<Option<Vec<Vote>>, StoreError> {
+    ) -> Result<Option<Vec<Counted>>, StoreError> {
         let mut transaction = self.store.begin().await?;
         let approved = transaction.request(id).await?.filter(|approval| approval.status == Status::Approved);
         let Some(mut approval) = approved else { return Ok(None) };

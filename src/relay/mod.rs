@@ -24,7 +24,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::gate::{Cause, Decision, Denial, Gate, Unfit};
+use crate::gate::{Cause, Decision, Denial, Gate, Unfit, Weight};
 use crate::mcp::{ClientNotice, Frame, Id, Malformed, Method, Notification, Packet, Request, Role, RpcError, code};
 use crate::text::brief;
 use crate::token::Token;
@@ -44,9 +44,15 @@ pub struct Peer {
     pub reply: Outbox,
     /// Ids mean something only within one session.
     pub session: u64,
+    /// That of its request, which is kept until it has its answer.
+    weight: Option<Arc<Weight>>,
 }
 
 impl Peer {
+    pub fn new(token: Arc<Token>, renewed: Option<TokenSource>, reply: Outbox, session: u64) -> Self {
+        Self { token, renewed, reply, session, weight: None }
+    }
+
     fn fail(&self, id: Option<&Id>, error: &RpcError) {
         self.reply.send(error.answering(id), Kind::Answer(Some(error.code)));
     }
@@ -180,7 +186,13 @@ impl Conversation {
         }
     }
 
-    async fn request(self: &Arc<Self>, request: Request, peer: Peer) {
+    async fn request(self: &Arc<Self>, request: Request, mut peer: Peer) {
+        peer.weight = match self.gate.installation().weigh(peer.token.caller(), request.document().text().len()) {
+            Ok(weight) => weight,
+            Err(why) => {
+                return peer.fail(Some(request.id()), &RpcError::new(code::BUSY, format!("This was not run: {why}")));
+            }
+        };
         let limit = self.gate.installation().rules().config.settings.limits.open_calls;
         let (link, waiting) = {
             let state = self.state.lock();

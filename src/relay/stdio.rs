@@ -54,12 +54,7 @@ impl Client {
         conversation.listen(0, output.clone());
         let reading = async {
             while let Some(packet) = self.next().await {
-                conversation
-                    .receive(
-                        packet,
-                        Peer { token: token(), renewed: Some(token.clone()), reply: output.clone(), session: 0 },
-                    )
-                    .await;
+                conversation.receive(packet, Peer::new(token(), Some(token.clone()), output.clone(), 0)).await;
                 output.room().await;
             }
             conversation.drain(DRAIN.0, DRAIN.1).await;

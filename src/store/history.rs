@@ -105,11 +105,16 @@ impl Store {
             .timely()
             .await?;
         for (counter, rate) in counters {
+            // Otherwise a clock that has gone back would keep the counter full until it caught up.
+            let clamp = sqlx::query("UPDATE uses SET expires_at = $2 WHERE counter = $1 AND expires_at > $2");
+            clamp.bind(counter).bind((now + rate.per).millis()).execute(&mut *transaction.inner).timely().await?;
             let query = sqlx::query_as("SELECT COUNT(*), COALESCE(MIN(expires_at), 0) FROM uses WHERE counter = $1");
             let (used, first): (i64, i64) = query.bind(counter).fetch_one(&mut *transaction.inner).timely().await?;
             if used >= rate.calls.into() {
-                return Ok(Some((*rate, Timestamp::from_millis(first).since(now))));
+                return transaction.commit().await.map(|()| Some((*rate, Timestamp::from_millis(first).since(now))));
             }
+        }
+        for (counter, rate) in counters {
             let query = sqlx::query("INSERT INTO uses VALUES ($1, $2)").bind(counter).bind((now + rate.per).millis());
             query.execute(&mut *transaction.inner).timely().await?;
         }

@@ -9,9 +9,11 @@ mod pairings;
 mod postgres;
 mod records;
 mod requests;
+mod sqlite;
 #[cfg(test)]
 mod tests;
 
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +23,7 @@ pub use ledger::LedgerFile;
 pub use pairings::Pairing;
 pub use records::Refused;
 use serde::de::DeserializeOwned;
-use sqlx::any::{AnyPoolOptions, AnyRow};
+use sqlx::any::AnyRow;
 use sqlx::{Any, AnyPool, Row};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use url::Url;
@@ -29,13 +31,13 @@ use url::Url;
 use crate::config::{Config, files};
 
 /// For each query. A database that has gone silent must not leave a request without its answer.
-const PATIENCE: Duration = Duration::from_secs(10);
+pub const PATIENCE: Duration = Duration::from_secs(10);
 
 const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
-    #[error("the store failed: {0}")]
+    #[error("the store failed: {}", explained(.0))]
     Sql(#[from] sqlx::Error),
     #[error("cannot open the store at {place}: {cause}")]
     Open { place: String, cause: String },
@@ -45,12 +47,22 @@ pub enum StoreError {
     Damaged(#[from] serde_json::Error),
 }
 
+fn explained(error: &sqlx::Error) -> String {
+    match (error, sqlite::advice(error)) {
+        (sqlx::Error::Io(error), _) => files::explained(error),
+        (_, Some(advice)) => format!("{error}; {advice}"),
+        (_, None) => error.to_string(),
+    }
+}
+
 type Result<T> = std::result::Result<T, StoreError>;
 
 trait Timely<T>: Future<Output = sqlx::Result<T>> + Sized {
     fn timely(self) -> impl Future<Output = sqlx::Result<T>> {
-        let late = |_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into());
-        async move { tokio::time::timeout(PATIENCE, self).await.map_err(late)? }
+        let late = |_| sqlx::Error::Io(io::ErrorKind::TimedOut.into());
+        async move {
+            tokio::time::timeout(PATIENCE, self).await.map_err(late).flatten().inspect_err(|_| sqlite::note_failure())
+        }
     }
 }
 
@@ -86,36 +98,51 @@ impl Store {
                     format!("postgres://{}{}", &url[url::Position::BeforeHost..url::Position::AfterPort], url.path());
                 let password = settings.password.as_ref().map(|password| password.located(config).read()).transpose();
                 let password = password.map_err(|cause| StoreError::Open { place: place.clone(), cause })?;
-                (place, Self::open_postgres(url, password.as_deref()).await)
+                (place, Self::open_postgres(url, password.as_deref(), &path).await)
             }
             None => (path.display().to_string(), Self::open_file(&path).await),
         };
         opened.map_err(|error| match error {
-            StoreError::Sql(cause) => StoreError::Open { place, cause: cause.to_string() },
+            StoreError::Sql(cause) => StoreError::Open { place, cause: explained(&cause) },
             other => other,
         })
     }
 
     async fn open_file(path: &Path) -> Result<Self> {
         sqlx::any::install_default_drivers();
-        // SQLite would make the file readable by all. And closing any handle on it drops this process's locks.
-        if !path.exists() {
-            files::open_private(path).map_err(sqlx::Error::Io)?;
+        match path.metadata().map(|file| file.len()) {
+            // SQLite would take it for a new store, and every stop and revocation would be gone without a word.
+            Ok(0) => {
+                return Err(sqlx::Error::Io(io::Error::other(format!("it is empty, so {}", sqlite::DAMAGED))).into());
+            }
+            Ok(_) => {}
+            Err(_) => Self::make_file(path).await?,
         }
-        let url = Url::from_file_path(path).map_err(|()| sqlx::Error::Configuration("not a full path".into()))?;
-        // One may be a writer that waits for another process. Each has a thread and a cache.
-        let options = AnyPoolOptions::new().max_connections(2).acquire_timeout(PATIENCE).test_before_acquire(false);
-        let options = options.after_connect(|connection, _| {
-            // Without this, the secrets of a settled call would stay in the file's free pages.
-            Box::pin(async { sqlx::raw_sql("PRAGMA secure_delete = ON").execute(connection).await.map(drop) })
-        });
-        Self::on(options.connect(&format!("sqlite://{}", url.path())).await?, None).await
+        Self::on(sqlite::connect(path).await?, None).await
     }
 
-    async fn open_postgres(url: &Url, password: Option<&str>) -> Result<Self> {
+    /// It gets its name only once it is whole, and is its owner's alone.
+    async fn make_file(path: &Path) -> Result<()> {
+        let folder = path.parent().unwrap_or(path);
+        let draft = files::make_private_folder(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder));
+        let draft = draft.map_err(sqlx::Error::Io)?.into_temp_path();
+        Self::on(sqlite::connect(&draft).await?, None).await?.pool.close().await;
+        match draft.persist_noclobber(path) {
+            Err(failure) if !path.exists() => Err(sqlx::Error::Io(failure.error).into()),
+            // Another process may have been first.
+            _ => Ok(()),
+        }
+    }
+
+    /// `before` is where SQLite may have served this installation until now.
+    async fn open_postgres(url: &Url, password: Option<&str>, before: &Path) -> Result<Self> {
         sqlx::any::install_default_drivers();
         let url = postgres::address(url, password)?;
-        Self::on(postgres::connect(&url).await?, Some(url)).await
+        let store = Self::on(postgres::connect(&url).await?, Some(url)).await?;
+        if before.exists() && store.version().await? == 0 {
+            store.take_over(&Self::open_file(before).await?).await?;
+        }
+        Ok(store)
     }
 
     async fn on(pool: AnyPool, postgres: Option<Url>) -> Result<Self> {

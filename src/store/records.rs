@@ -80,9 +80,33 @@ impl Store {
         transaction.commit().await
     }
 
-    pub async fn revoked_tokens(&self, now: Timestamp) -> Result<HashSet<String>> {
-        let query = sqlx::query_scalar("SELECT id FROM tokens WHERE revoked_at IS NOT NULL AND expires_at > $1");
-        Ok(query.bind(now.millis()).fetch_all(&self.pool).timely().await?.into_iter().collect())
+    /// Expired ones too, since a clock can go back.
+    pub async fn revoked_tokens(&self) -> Result<HashSet<String>> {
+        let query = sqlx::query_scalar("SELECT id FROM tokens WHERE revoked_at IS NOT NULL");
+        Ok(query.fetch_all(&self.pool).timely().await?.into_iter().collect())
+    }
+
+    /// Copies what forbids, so that a move to another database revives no token and lifts no stop.
+    pub(super) async fn take_over(&self, old: &Self) -> Result<()> {
+        let mut transaction = self.begin().await?;
+        let tokens = sqlx::query_as("SELECT id, claims, expires_at, COALESCE(revoked_at, 0) FROM tokens");
+        for token in tokens.fetch_all(&old.pool).timely().await? {
+            let (id, claims, expires_at, revoked_at): (String, String, i64, i64) = token;
+            let copy = sqlx::query("INSERT INTO tokens VALUES ($1, $2, $3, NULLIF($4, 0)) ON CONFLICT DO NOTHING");
+            copy.bind(id)
+                .bind(claims)
+                .bind(expires_at)
+                .bind(revoked_at)
+                .execute(&mut *transaction.inner)
+                .timely()
+                .await?;
+        }
+        for stop in sqlx::query_as("SELECT target, stop FROM stops").fetch_all(&old.pool).timely().await? {
+            let (target, stop): (String, String) = stop;
+            let copy = sqlx::query("INSERT INTO stops VALUES ($1, $2) ON CONFLICT DO NOTHING");
+            copy.bind(target).bind(stop).execute(&mut *transaction.inner).timely().await?;
+        }
+        transaction.commit().await
     }
 
     pub async fn add_refusal(&self, server: &str, refused: &Refused) -> Result<()> {

@@ -65,6 +65,19 @@ impl Store {
         query.fetch_all(&self.pool).timely().await?.iter().map(|row| json_in(row, "vote")).collect()
     }
 
+    /// So that a clock which goes back does not revive them.
+    pub async fn delete_lapsed_grants(&self, now: Timestamp) -> Result<()> {
+        let any = sqlx::query("SELECT request FROM grants WHERE expires_at <= $1").bind(now.millis());
+        if any.fetch_optional(&self.pool).timely().await?.is_some() {
+            sqlx::query("DELETE FROM grants WHERE expires_at <= $1")
+                .bind(now.millis())
+                .execute(&self.pool)
+                .timely()
+                .await?;
+        }
+        Ok(())
+    }
+
     pub async fn pending_total(&self, now: Timestamp) -> Result<i64> {
         let query = sqlx::query_scalar("SELECT COUNT(*) FROM requests WHERE status = 'pending' AND expires_at > $1");
         Ok(query.bind(now.millis()).fetch_one(&self.pool).timely().await?)

@@ -16,20 +16,20 @@ enum Database {
     Postgres(Url),
 }
 
-impl Database {
-    async fn postgres() -> Self {
-        let mut url: Url = std::env::var("SINT_TEST_POSTGRES").expect("SINT_TEST_POSTGRES is not set").parse().unwrap();
-        sqlx::any::install_default_drivers();
-        let (server, name) = (AnyPool::connect(url.as_str()).await.unwrap(), format!("test_{}", random_id::<8>()));
-        sqlx::raw_sql(sqlx::AssertSqlSafe(format!("CREATE DATABASE {name}"))).execute(&server).await.unwrap();
-        url.set_path(&name);
-        Self::Postgres(url)
-    }
+async fn empty_postgres() -> Url {
+    let mut url: Url = std::env::var("SINT_TEST_POSTGRES").expect("SINT_TEST_POSTGRES is not set").parse().unwrap();
+    sqlx::any::install_default_drivers();
+    let (server, name) = (AnyPool::connect(url.as_str()).await.unwrap(), format!("test_{}", random_id::<8>()));
+    sqlx::raw_sql(sqlx::AssertSqlSafe(format!("CREATE DATABASE {name}"))).execute(&server).await.unwrap();
+    url.set_path(&name);
+    url
+}
 
+impl Database {
     async fn try_open(&self) -> Result<Store> {
         match self {
             Self::Sqlite(folder) => Store::open_file(&folder.path().join("odd name#%.db")).await,
-            Self::Postgres(url) => Store::open_postgres(url, None).await,
+            Self::Postgres(url) => Store::open_postgres(url, None, Path::new("")).await,
         }
     }
 
@@ -50,7 +50,7 @@ macro_rules! on_both {
             #[tokio::test]
             #[ignore = "needs PostgreSQL, which tests/interop/run starts"]
             async fn $case() {
-                super::$case(&super::Database::postgres().await).await;
+                super::$case(&super::Database::Postgres(super::empty_postgres().await)).await;
             }
         )*}
     };
@@ -164,7 +164,7 @@ async fn tokens_tasks_and_refusals_are_kept(database: &Database) {
     store.add_token(&claims).await.unwrap();
     assert_eq!(store.token(&claims.id).await.unwrap().as_slice(), store.tokens("", 9, at(0)).await.unwrap());
     store.revoke_token(&claims.id, at(1)).await.unwrap();
-    assert_eq!(store.revoked_tokens(at(1)).await.unwrap(), [claims.id].into());
+    assert_eq!(store.revoked_tokens().await.unwrap(), [claims.id].into());
 
     store.add_task("files", "t", "agent", at(0)).await.unwrap();
     assert!(
@@ -214,7 +214,7 @@ async fn shipped_pieces_join_up_and_never_double(database: &Database) {
 #[tokio::test]
 #[ignore = "needs PostgreSQL, which tests/interop/run starts"]
 async fn postgres_wakes_a_listener_when_another_process_commits() {
-    let database = Database::postgres().await;
+    let database = Database::Postgres(empty_postgres().await);
     let (listening, writing, woken) = (database.open().await, database.open().await, tokio::sync::Notify::new());
     let commits = async {
         for _ in 0..500 {
@@ -227,6 +227,21 @@ async fn postgres_wakes_a_listener_when_another_process_commits() {
         ended = listening.listen(|| woken.notify_one()) => panic!("{ended:?}"),
         () = commits => panic!("no commit woke it"),
     }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL, which tests/interop/run starts"]
+async fn postgres_takes_over_revocations_and_stops_once() {
+    let (folder, url) = (tempfile::tempdir().unwrap(), empty_postgres().await);
+    let path = folder.path().join("sint.db");
+    let (old, claims) = (Store::open_file(&path).await.unwrap(), Claims::new("agent", vec![], at(0), PATIENCE));
+    old.add_token(&claims).await.unwrap();
+    old.revoke_token(&claims.id, at(1)).await.unwrap();
+    old.add_stop(&Stop { target: StopTarget::default(), by: "ops".into(), at: at(0), until: None }).await.unwrap();
+    let new = Store::open_postgres(&url, None, &path).await.unwrap();
+    assert_eq!((new.revoked_tokens().await.unwrap(), new.stops(at(1)).await.unwrap().len()), ([claims.id].into(), 1));
+    new.remove_stop(&StopTarget::default()).await.unwrap();
+    assert!(Store::open_postgres(&url, None, &path).await.unwrap().stops(at(1)).await.unwrap().is_empty());
 }
 
 #[test]

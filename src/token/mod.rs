@@ -9,6 +9,7 @@ mod scope;
 #[cfg(test)]
 mod tests;
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 pub use delegation::{Ancestor, Wish, WishError};
@@ -116,6 +117,8 @@ impl Claims {
 pub struct Token {
     claims: Claims,
     issuer: Issuer,
+    /// Once it has been seen to expire, a clock that goes back does not revive it.
+    lapsed: OnceLock<()>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -139,15 +142,25 @@ impl Token {
         let signed_by = |issuer: &PublicKey| {
             let key = DecodingKey::from_ed_der(issuer.as_bytes());
             let token = jsonwebtoken::decode::<Claims>(text.trim(), &key, &validation).ok()?;
-            (token.header.typ.as_deref() == Some(TYPE))
-                .then_some(Self { claims: token.claims, issuer: Issuer::Own(*issuer) })
+            (token.header.typ.as_deref() == Some(TYPE)).then_some(Self::new(token.claims, Issuer::Own(*issuer)))
         };
         issuers.iter().find_map(signed_by).ok_or(TokenError::Invalid)
     }
 
     /// What signing `claims` and verifying the result would give.
     pub fn of_issuer(claims: Claims, key: &SecretKey) -> Self {
-        Self { claims, issuer: Issuer::Own(key.public()) }
+        Self::new(claims, Issuer::Own(key.public()))
+    }
+
+    fn new(claims: Claims, issuer: Issuer) -> Self {
+        Self { claims, issuer, lapsed: OnceLock::new() }
+    }
+
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        if now >= self.claims.expires_at() {
+            self.lapsed.get_or_init(|| ());
+        }
+        self.lapsed.get().is_some()
     }
 
     pub fn claims(&self) -> &Claims {

@@ -72,7 +72,7 @@ impl Agents {
             ..Claims::new(&said.subject, scopes, Timestamp::default(), Default::default())
         };
         let servers = Some(servers).filter(|_| !is_for_all);
-        Ok(Token { claims, issuer: Issuer::Provider { key: fingerprint(&said.key), settings, servers } })
+        Ok(Token::new(claims, Issuer::Provider { key: fingerprint(&said.key), settings, servers }))
     }
 }
 

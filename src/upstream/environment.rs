@@ -118,8 +118,9 @@ impl Environment {
         set("PATH", server.path.clone().unwrap_or_else(|| reduced_path(command)).into());
 
         // sint's own variables may hold its token, and never go to a server.
+        let inherited = |name: &str| server.inherit_env && !config.settings.is_own_secret(name);
         let passed =
-            |name: &str| !name.starts_with("SINT_") && (server.inherit_env || named(name) || is_base(name, command));
+            |name: &str| !name.starts_with("SINT_") && (inherited(name) || named(name) || is_base(name, command));
         variables.extend(std::env::vars_os().filter(|(name, _)| passed(&name.to_string_lossy())));
         let missing = server.env.iter().filter(|name| std::env::var_os(name).is_none()).cloned().collect();
         Self { variables, missing, cwd: server.cwd.as_ref().map(|cwd| config.locate(cwd)), folders }

@@ -103,7 +103,7 @@ impl Front {
     /// An agent makes a narrower token for a helper of its own. That needs no operator, and so is not an admin route.
     async fn delegate(&self, headers: &HeaderMap, body: Incoming) -> Result<Response, Refused> {
         let parent = self.authenticate(headers, None).await?;
-        let wish = Document::read(self.read(headers, body).await?).map_err(|(error, _)| error.to_string());
+        let wish = Document::read(self.read(&parent, headers, body).await?).map_err(|(error, _)| error.to_string());
         let wish = wish.and_then(|wish| wish.root().deserialize().map_err(|error| error.to_string()));
         let issued =
             self.installation.delegate(&parent, wish.map_err(|why| Refused::new(StatusCode::BAD_REQUEST, why))?).await;
@@ -131,7 +131,7 @@ impl Front {
         headers: &HeaderMap,
         body: Incoming,
     ) -> Result<Response, Refused> {
-        let packet = match Packet::read(self.read(headers, body).await?) {
+        let packet = match Packet::read(self.read(&token, headers, body).await?) {
             Packet::One(Err(malformed)) if malformed.role != mcp::Role::Answer => {
                 return Err(Refused::rpc(StatusCode::BAD_REQUEST, malformed.to_rpc()).answering(malformed.id.as_ref()));
             }
@@ -166,8 +166,7 @@ impl Front {
         };
         let busy = seated.map_err(|refused| refused.answering(id.as_ref()))?;
         let (reply, drain) = Outbox::new();
-        let (conversation, peer) =
-            (busy.conversation().clone(), Peer { token: token.clone(), renewed: None, reply, session: busy.number() });
+        let (conversation, peer) = (busy.conversation().clone(), Peer::new(token.clone(), None, reply, busy.number()));
         let mut unclaimed = Unclaimed(&self.seats, (method == Some(Method::Initialize)).then(|| busy.clone()));
         let lapsing = (method == Some(Method::Listen)).then(|| (self.installation.clone(), token));
         let reply = Reply::new(busy, drain, id, lapsing);
@@ -181,7 +180,7 @@ impl Front {
         Ok(response)
     }
 
-    async fn read(&self, headers: &HeaderMap, mut body: Incoming) -> Result<Vec<u8>, Refused> {
+    async fn read(&self, token: &Token, headers: &HeaderMap, mut body: Incoming) -> Result<Vec<u8>, Refused> {
         let kind = headers.get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok()?.split(';').next());
         if !kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case("application/json")) {
             return Err(Refused::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send `Content-Type: application/json`"));
@@ -196,7 +195,8 @@ impl Front {
             .filter(|length| *length <= limits.message())
             .ok_or_else(too_large)?;
         let reading = async {
-            let mut bytes = Vec::with_capacity(announced + 64);
+            let weigh = |bytes| self.installation.weigh(token.caller(), bytes).map_err(Refused::busy);
+            let (mut _weight, mut bytes) = (weigh(announced)?, Vec::with_capacity(announced + 64));
             while let Some(frame) = body.frame().await {
                 let data = frame
                     .map_err(|error| Refused::new(StatusCode::BAD_REQUEST, error))?
@@ -206,6 +206,11 @@ impl Front {
                     return Err(too_large());
                 }
                 bytes.extend_from_slice(&data);
+                // A chunked body announces nothing.
+                if bytes.len() > announced {
+                    _weight = None;
+                    _weight = weigh(bytes.len())?;
+                }
             }
             Ok(bytes)
         };

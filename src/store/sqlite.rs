@@ -1,0 +1,50 @@
+//! What only SQLite needs: a private file, connections that outlive no fault, and advice for its errors.
+
+use std::path::Path;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use sqlx::AnyPool;
+use sqlx::any::AnyPoolOptions;
+use url::Url;
+
+use super::PATIENCE;
+
+pub(super) const DAMAGED: &str =
+    "it is damaged: restore it from a backup, or move it aside, which loses its requests, stops and revocations";
+
+/// A connection keeps the pages that it read while the file was damaged, and stays read-only if it opened so.
+static FAILED_AT: Mutex<Option<Instant>> = Mutex::new(None);
+
+pub(super) fn note_failure() {
+    *FAILED_AT.lock() = Some(Instant::now());
+}
+
+pub(super) async fn connect(path: &Path) -> sqlx::Result<AnyPool> {
+    let url = Url::from_file_path(path).map_err(|()| sqlx::Error::Configuration("not a full path".into()))?;
+    AnyPoolOptions::new()
+        // One may be a writer that waits for another process. Each has a thread and a cache.
+        .max_connections(2)
+        .acquire_timeout(PATIENCE)
+        .test_before_acquire(false)
+        .before_acquire(|_, about| {
+            Box::pin(async move { Ok(FAILED_AT.lock().is_none_or(|at| about.age < at.elapsed())) })
+        })
+        .after_connect(|connection, _| {
+            // Without this, the secrets of a settled call would stay in the file's free pages.
+            Box::pin(async { sqlx::raw_sql("PRAGMA secure_delete = ON").execute(connection).await.map(drop) })
+        })
+        .connect(&format!("sqlite://{}", url.path()))
+        .await
+}
+
+/// The next step, by SQLite's primary result code.
+pub(super) fn advice(error: &sqlx::Error) -> Option<&'static str> {
+    let own = error.as_database_error()?.try_downcast_ref::<sqlx::sqlite::SqliteError>()?;
+    match sqlx::error::DatabaseError::code(own)?.parse::<u32>().ok()? & 0xff {
+        10 | 13 => Some("the disk is full or failing: free some space"),
+        8 | 14 => Some("it or its folder is read-only, or is not yours: make it writable"),
+        11 | 26 => Some(DAMAGED),
+        _ => None,
+    }
+}
