@@ -21,6 +21,8 @@ pub const SECRET_PREFIX: &str = "sint_key_";
 /// Follows [`SECRET_PREFIX`] in a locked key, and gives the version of its format.
 const LOCKED_TAG: &str = "locked1_";
 
+pub const FORMAT: u64 = 1;
+
 const ROUNDS: u32 = 600_000;
 
 /// So that a damaged file cannot keep a command busy for an hour.
@@ -33,6 +35,8 @@ const OPENSSH_HEADER: &[u8] = b"\0\0\0\x0bssh-ed25519\0\0\0\x20";
 pub enum KeyError {
     #[error("this is not a sint secret key, which is one line that starts with `{SECRET_PREFIX}`")]
     NotSecret,
+    #[error("the key has format {0}, and this sint reads format {FORMAT}; upgrade sint")]
+    Newer(u64),
     #[error("this is not an Ed25519 public key; give the whole `ssh-ed25519 AAAA…` line")]
     NotPublic,
     #[error("the passphrase is wrong, or the key is damaged")]
@@ -170,8 +174,15 @@ impl FromStr for StoredKey {
     type Err = KeyError;
 
     fn from_str(text: &str) -> Result<Self, KeyError> {
-        LockedKey::parse(text).map_or_else(|| Self::new(text.parse()?, None), |key| Ok(Self::Locked(key)))
+        let read = LockedKey::parse(text).map_or_else(|| Self::new(text.parse()?, None), |key| Ok(Self::Locked(key)));
+        read.map_err(|error| newer_format(text).map_or(error, KeyError::Newer))
     }
+}
+
+/// Any later key starts as `sint_key_locked2_` or `sint_key_plain2_` does.
+fn newer_format(text: &str) -> Option<u64> {
+    let (tag, _) = text.trim().strip_prefix(SECRET_PREFIX)?.split_once('_')?;
+    tag.strip_prefix("locked").or(tag.strip_prefix("plain"))?.parse().ok().filter(|format| *format > FORMAT)
 }
 
 /// Written as OpenSSH writes it.

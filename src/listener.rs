@@ -31,6 +31,9 @@ use tower::{Service, ServiceExt};
 use crate::config::files::{self, Stamp};
 use crate::config::{Config, Endpoint};
 
+/// A request's line and headers, which anyone may send. The largest token takes about half.
+const MAX_HEAD: usize = 96 * 1024;
+
 #[derive(Debug, thiserror::Error)]
 pub enum ListenError {
     #[error(
@@ -148,7 +151,7 @@ impl<S: Handler> Connection<S> {
             Err(why) => Either::Right(std::future::ready(Ok(forbidden(why)))),
         });
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(slow_client);
+        builder.timer(TokioTimer::new()).header_read_timeout(slow_client).max_header_size(MAX_HEAD);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
         if stop.run_until_cancelled(&mut connection).await.is_none() {
             connection.as_mut().graceful_shutdown();
@@ -202,10 +205,11 @@ impl Tls {
     fn load(paths: [PathBuf; 2]) -> Result<Self, ListenError> {
         let ([cert, key], stamps) = (&paths, paths.each_ref().map(|path| files::stamp(path)));
         let unusable = |path: &PathBuf, cause: String| ListenError::Tls { path: path.clone(), cause };
-        let chain = CertificateDer::pem_file_iter(cert)
-            .and_then(Iterator::collect)
+        let read = |path| files::read(path, files::SMALL).map_err(|error| unusable(&path.into(), error.to_string()));
+        let chain = CertificateDer::pem_slice_iter(&read(cert)?)
+            .collect::<Result<_, _>>()
             .map_err(|error| unusable(cert, error.to_string()))?;
-        let secret = PrivateKeyDer::from_pem_file(key).map_err(|error| unusable(key, error.to_string()))?;
+        let secret = PrivateKeyDer::from_pem_slice(&read(key)?).map_err(|error| unusable(key, error.to_string()))?;
         let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions();
         let config = builder.and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret));

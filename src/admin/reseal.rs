@@ -69,7 +69,7 @@ pub(super) async fn reseal(
         if let Some(waiting) = consent(&installation, &name, &lock, &drift, by).await? {
             return Ok(Json(Resealing { resealed: false, approval: Some(waiting) }));
         }
-        files::replace(&path, lock.to_text()).map_err(conflict)?;
+        files::replace(&path, lock.to_file().map_err(conflict)?).map_err(conflict)?;
     }
     installation.store.clear_refusals(&name).await?;
     Ok(Json(Resealing { resealed: true, approval: None }))

@@ -2,13 +2,13 @@
 //!
 //! It is the ledger's files one after another, and then one line that is signed with the ledger key and lists them.
 
-use std::io::{self, BufRead, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::approved::{Approvals, Approved};
-use super::list::lines_backwards;
+use super::lines::{lines_backwards, next_line};
 use super::shelf::read_part;
 use super::verify::verify_each;
 use super::{Fault, Shelf, Summary};
@@ -66,13 +66,11 @@ pub fn export(shelf: &Shelf, key: &SecretKey, mut to: impl Write) -> io::Result<
     let (mut hasher, mut line, mut entries) = (Hasher::default(), Vec::new(), 0);
     for file in &mut files {
         let (mut lines, mut bytes) = (shelf.read(file, 0..file.bytes)?, 0);
-        while lines.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+        while next_line(&mut lines, &mut line)? {
             to.write_all(&line)?;
             hasher.add(&line);
             (bytes, entries) = (bytes + line.len() as u64, entries + 1);
-            line.clear();
         }
-        line.clear();
         drop(lines);
         file.bytes = bytes;
     }
@@ -82,7 +80,16 @@ pub fn export(shelf: &Shelf, key: &SecretKey, mut to: impl Write) -> io::Result<
     to.flush().map(|()| entries)
 }
 
-pub fn verify_bundle(path: &Path, keys: &PublicKeys) -> Result<Report, Fault> {
+/// For a file that is about to be replaced, and may be anything or nothing.
+pub fn refuse_newer_bundle(path: &Path) -> Result<(), Fault> {
+    match ending_of(path) {
+        Err(newer @ Fault::Newer { .. }) => Err(newer),
+        _ => Ok(()),
+    }
+}
+
+/// The signed last line, and how many bytes come before it.
+fn ending_of(path: &Path) -> Result<(Signed, u64), Fault> {
     let unreadable = |cause| Fault::Unreadable { file: path.display().to_string(), cause };
     let (length, mut last) = (path.metadata().map_err(unreadable)?.len(), Vec::new());
     lines_backwards(
@@ -100,6 +107,11 @@ pub fn verify_bundle(path: &Path, keys: &PublicKeys) -> Result<Report, Fault> {
     if let Some(Version { format }) = signed.claimed().filter(|own: &Version| own.format > FORMAT) {
         return Err(Fault::Newer { file: path.display().to_string(), format });
     }
+    Ok((signed, length.saturating_sub(last.len() as u64 + 1)))
+}
+
+pub fn verify_bundle(path: &Path, keys: &PublicKeys) -> Result<Report, Fault> {
+    let (signed, length) = ending_of(path)?;
     let Manifest { exported_at, digest, files, checkpoints, .. } =
         signed.open([&keys.ledger]).ok_or(Fault::Bundle("is not signed by this ledger key"))?;
     let mut end = 0;
@@ -114,7 +126,7 @@ pub fn verify_bundle(path: &Path, keys: &PublicKeys) -> Result<Report, Fault> {
         hasher.add(b"\n");
         approvals.check(line)
     })?;
-    if hasher.finish() != digest || length != end + last.len() as u64 + 1 {
+    if hasher.finish() != digest || length != end {
         return Err(Fault::Bundle("was changed after it was exported; copy it as it is, line endings included"));
     }
     Ok(Report { summary, exported_at, approved: approvals.finish() })

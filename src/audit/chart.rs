@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::Shelf;
+use super::lines::next_line;
 use crate::time::Timestamp;
 
 const EVENTS: [&str; 3] = ["forward\"", "hold\"", "deny\""];
@@ -56,12 +57,11 @@ impl Tally {
 impl Counted {
     fn read_on(&mut self, mut lines: impl BufRead) -> io::Result<()> {
         let mut line = Vec::new();
-        while lines.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+        while next_line(&mut lines, &mut line)? {
             self.read_to += line.len() as u64;
             if let Some((minute, event)) = decision(&line) {
                 self.minutes.entry(minute).or_default().get_mut(event).into_iter().for_each(|count| *count += 1);
             }
-            line.clear();
         }
         Ok(())
     }

@@ -1,15 +1,15 @@
 //! The latest entries across all files, read from their ends so that the ledger's size does not matter.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, Read};
-use std::ops::Range;
+use std::io;
 use std::time::Duration;
 
-use super::{Event, Record, Shelf};
+use super::lines::lines_backwards;
+use super::verify::refuse_newer;
+use super::{Event, Fault, Record, Shelf};
 use crate::json;
 use crate::time::Timestamp;
 
-const BLOCK: u64 = 256 * 1024;
 /// How far entries of one file may be out of order, and a file's modification time behind its last entry.
 const SLACK: Duration = Duration::from_secs(2);
 
@@ -77,6 +77,7 @@ pub fn latest(shelf: &Shelf, filter: &Filter, limit: usize) -> io::Result<Vec<Re
         if too_old(&kept, file.written_at) {
             continue;
         }
+        refuse_newer(shelf, file).map_err(io::Error::other)?;
         let mut taken = 0;
         lines_backwards(
             file.bytes,
@@ -100,7 +101,8 @@ pub fn latest(shelf: &Shelf, filter: &Filter, limit: usize) -> io::Result<Vec<Re
                 }
                 taken < limit && !too_old(&kept, at)
             },
-        )?;
+        )
+        .map_err(|cause| io::Error::other(Fault::Unreadable { file: file.name.clone(), cause }))?;
     }
     Ok(kept.into_values().collect())
 }
@@ -144,29 +146,4 @@ pub fn to_csv(records: &[Record]) -> Vec<u8> {
         );
     }
     table.into_inner().unwrap_or_default()
-}
-
-/// Calls `more` with each line, last first, until it returns false.
-pub(super) fn lines_backwards<'a>(
-    length: u64,
-    read: impl Fn(Range<u64>) -> io::Result<Box<dyn BufRead + 'a>>,
-    mut more: impl FnMut(&[u8]) -> bool,
-) -> io::Result<()> {
-    let (mut end, mut partial) = (length, Vec::new());
-    while end > 0 {
-        let start = end.saturating_sub(BLOCK.max(partial.len() as u64));
-        let mut block = vec![0; (end - start) as usize];
-        read(start..end)?.read_exact(&mut block)?;
-        block.append(&mut partial);
-        let mut rest = block.as_slice();
-        while let Some((before, line)) = memchr::memrchr(b'\n', rest).map(|at| rest.split_at(at)) {
-            if !more(line.trim_ascii()) {
-                return Ok(());
-            }
-            rest = before;
-        }
-        (end, partial) = (start, rest.to_vec());
-    }
-    more(&partial);
-    Ok(())
 }

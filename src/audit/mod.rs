@@ -7,6 +7,7 @@ mod bundle;
 mod chart;
 mod echo;
 mod entry;
+mod lines;
 mod list;
 mod prune;
 mod shelf;
@@ -22,7 +23,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use approved::{Approved, Basis};
-pub use bundle::{PublicKeys, Report, export, verify_bundle};
+pub use bundle::{PublicKeys, Report, export, refuse_newer_bundle, verify_bundle};
 pub use chart::{Bucket, Tally};
 pub use entry::{Checkpoint, Entry, Event, FORMAT, Record};
 pub use list::{Filter, Position, latest, to_csv};
@@ -197,6 +198,9 @@ impl Writer {
         self.line.clear();
         self.line.shrink_to(16 * 1024);
         let hash = entry.write_line(chain.head.entries + 1, at, &chain.head.hash, &mut self.line)?;
+        if self.line.len() as u64 > lines::MAX_LINE {
+            return Err(lines::too_long());
+        }
         (&*chain.file).write_all(&self.line)?;
         (chain.head.entries, chain.head.hash) = (chain.head.entries + 1, hash);
         chain.bytes += self.line.len() as u64;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::verify::verify_chain;
+use super::verify::{refuse_newer, verify_chain};
 use super::{Checkpoint, Entry, Event, Fault, Ledger, Shelf, open_finished};
 use crate::config::Config;
 use crate::store::{Store, StoreError};
@@ -20,9 +20,12 @@ impl Ledger {
                 continue;
             }
             let signed = store.checkpoint(&name).await?.map(|signed| signed.open::<Checkpoint>([&self.key.public()]));
-            let checked = shelf().with(move |shelf| match signed {
-                Some(None) => Err(Fault::Forged { file: file.name }),
-                signed => verify_chain(shelf, &file, signed.flatten().as_ref(), |_| Ok(())),
+            let checked = shelf().with(move |shelf| {
+                refuse_newer(shelf, &file)?;
+                match signed {
+                    Some(None) => Err(Fault::Forged { file: file.name }),
+                    signed => verify_chain(shelf, &file, signed.flatten().as_ref(), |_| Ok(())),
+                }
             });
             // Deleting a file that fails would destroy the evidence.
             match checked.await.map_err(sqlx::Error::Io)? {

@@ -3,7 +3,8 @@
 use std::io::{self, Read};
 
 use super::shelf::{files_in, read_part};
-use super::{Ledger, open_finished};
+use super::verify::refuse_newer;
+use super::{Ledger, Shelf, open_finished};
 use crate::store::{Store, StoreError};
 
 const PIECE: u64 = 256 * 1024;
@@ -40,7 +41,8 @@ impl Ledger {
         // An empty file may be one that its writer is about to lock.
         for file in files_in(&self.folder).map_err(sqlx::Error::Io)?.into_iter().filter(|file| file.bytes > 0) {
             let path = self.folder.join(&file.name);
-            if let Some(finished) = open_finished(&path) {
+            let is_known = || refuse_newer(&Shelf::Folder(self.folder.clone(), store.clone()), &file).is_ok();
+            if let Some(finished) = open_finished(&path).filter(|_| is_known()) {
                 self.ship(store, &file.name, finished.metadata().map_err(sqlx::Error::Io)?.len()).await?;
                 std::fs::remove_file(path).map_err(sqlx::Error::Io)?;
             }

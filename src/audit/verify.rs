@@ -3,11 +3,17 @@
 use std::collections::BTreeMap;
 use std::io::{self, BufRead};
 
+use serde::Deserialize;
+
 use super::entry::follows;
+use super::lines::next_line;
 use super::{Checkpoint, FORMAT, Record, Shelf};
 use crate::digest::Digest;
 use crate::key::PublicKey;
 use crate::store::LedgerFile;
+
+/// In every format, a file's first line is shorter than this and has the `format`.
+const OPENING: u64 = 4096;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
@@ -59,6 +65,8 @@ pub(super) fn verify_each(
     let unreadable = |cause| Fault::Unreadable { file: "the ledger".into(), cause };
     // In this order, because a running process only ever adds to its file.
     let (checkpoints, files) = (shelf.checkpoints().map_err(unreadable)?, shelf.files().map_err(unreadable)?);
+    // First, since a newer file's checkpoint could otherwise be called forged.
+    files.iter().try_for_each(|file| refuse_newer(shelf, file))?;
     let mut signed = BTreeMap::new();
     for (file, checkpoint) in checkpoints {
         let checkpoint = checkpoint.open::<Checkpoint>([key]).filter(|checkpoint| checkpoint.file == file);
@@ -89,6 +97,20 @@ pub(super) fn verify_each(
     }
 }
 
+pub(super) fn refuse_newer(shelf: &Shelf, file: &LedgerFile) -> Result<(), Fault> {
+    #[derive(Deserialize)]
+    struct Version {
+        format: u64,
+    }
+    let mut opening = Vec::new();
+    let read = shelf.read(file, 0..file.bytes.min(OPENING)).and_then(|mut lines| lines.read_until(b'\n', &mut opening));
+    read.map_err(|cause| Fault::Unreadable { file: file.name.clone(), cause })?;
+    match serde_json::from_slice(&opening) {
+        Ok(Version { format }) if format > FORMAT => Err(Fault::Newer { file: file.name.clone(), format }),
+        _ => Ok(()),
+    }
+}
+
 pub(super) struct Verified {
     pub(super) head: Checkpoint,
     previous: Option<Checkpoint>,
@@ -104,16 +126,10 @@ pub(super) fn verify_chain(
     let file = || name.to_owned();
     let mut lines = shelf.read(kept, 0..kept.bytes).map_err(|cause| Fault::Unreadable { file: file(), cause })?;
     let (mut hash, mut entries, mut buffer) = (Digest::default(), 0, Vec::new());
-    loop {
-        buffer.clear();
-        lines.read_until(b'\n', &mut buffer).map_err(|cause| Fault::Unreadable { file: file(), cause })?;
-        // A last line without its end is what a crash or a full disk leaves. Its call never went.
-        let Some(line) = buffer.strip_suffix(b"\n") else { break };
+    while next_line(&mut lines, &mut buffer).map_err(|cause| Fault::Unreadable { file: file(), cause })? {
+        let line = buffer.strip_suffix(b"\n").unwrap_or_default();
         entries += 1;
         let opening = (entries == 1).then(|| serde_json::from_slice::<Record>(line).ok());
-        if let Some(format) = opening.iter().flatten().find_map(|opening| opening.format).filter(|own| *own > FORMAT) {
-            return Err(Fault::Newer { file: file(), format });
-        }
         hash = follows(&hash, line).ok_or_else(|| Fault::Broken { file: file(), entry: entries })?;
         previous = previous.or_else(|| opening.as_ref()?.as_ref()?.previous.clone());
         if opening.is_some_and(|opening| opening.and_then(|opening| opening.file).as_deref() != Some(name)) {

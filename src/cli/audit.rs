@@ -142,6 +142,7 @@ async fn export(config: &Config, out: Option<PathBuf>) -> Result<()> {
     let entries = match out {
         None => shelf.with(move |shelf| audit::export(shelf, &key, BufWriter::new(std::io::stdout().lock()))).await??,
         Some(path) => {
+            audit::refuse_newer_bundle(&path)?;
             let write = move |shelf: &Shelf| {
                 files::replace_with(&path, |file| audit::export(shelf, &key, BufWriter::new(file)))
             };

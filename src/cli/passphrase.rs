@@ -9,7 +9,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use super::usage;
-use crate::config::Keys;
+use crate::config::{Keys, files};
 use crate::key::{SecretKey, StoredKey};
 
 const FILE: &str = "SINT_PASSPHRASE_FILE";
@@ -51,7 +51,8 @@ pub fn choose(name: &str, path: &Path) -> Result<String> {
 /// The first line of the file that `variable` names, if it names one.
 fn from_file(variable: &str) -> Option<Result<String>> {
     let path = PathBuf::from(std::env::var_os(variable).filter(|path| !path.is_empty())?);
-    Some(match std::fs::read_to_string(&path) {
+    let bytes = files::read(&path, files::SMALL);
+    Some(match bytes.and_then(|bytes| std::io::read_to_string(bytes.as_slice())) {
         Ok(text) => Ok(text.lines().next().unwrap_or_default().to_owned()),
         // The path is not shown, in case it is the passphrase itself.
         Err(error) => Err(usage(format!("cannot read the file that {variable} names: {error}"))),

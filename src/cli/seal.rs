@@ -65,6 +65,7 @@ impl Review {
         let old = match Sealed::read_lock(config, &named.name, &named.server, path) {
             Ok(old) => Some(old),
             Err(unfit) if matches!(unfit.cause, Cause::NoLock(_)) => None,
+            Err(unfit) if matches!(unfit.cause, Cause::NewerLock(_)) => return Err(unfit.into()),
             // With nothing to compare with, anything could have been added.
             Err(_) if self.accept_escalation => None,
             Err(unfit) => return Err(refused(format!("{unfit} To replace it unread, add --accept-escalation."))),
@@ -97,7 +98,9 @@ impl Review {
         if old.as_ref() == Some(&lock) {
             print::note(format_args!("`{}` has not changed; {} stays as it is.", named.name, path.display()));
         } else {
-            files::replace(path, lock.to_text())?;
+            let unreadable =
+                |why| refused(format!("nothing was sealed, since its lock could not be read again: {why}"));
+            files::replace(path, lock.to_file().map_err(unreadable)?)?;
             print::note(format_args!(
                 "Sealed {} of `{}` in {}",
                 counted(lock.tools.len(), "tool"),

@@ -5,7 +5,7 @@ use clap::Subcommand;
 
 use super::{Place, print, usage};
 use crate::admin::{TokenView, Tokens};
-use crate::config::user_name;
+use crate::config::{files, user_name};
 use crate::gate::Installation;
 use crate::token::Wish;
 
@@ -111,11 +111,7 @@ impl Token {
 }
 
 fn given(text: String) -> Result<String> {
-    Ok(if text == "-" {
-        std::io::read_to_string(std::io::stdin())?.trim_start_matches('\u{feff}').trim().to_owned()
-    } else {
-        text
-    })
+    Ok(if text == "-" { files::read_input(files::SMALL)?.trim().to_owned() } else { text })
 }
 
 async fn claims_of(installation: &Installation, token_or_id: String) -> Result<crate::token::Claims> {

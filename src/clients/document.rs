@@ -32,7 +32,7 @@ pub struct Swap {
 
 impl Document {
     pub fn read(file: &ConfigFile) -> Result<Self> {
-        let bytes = std::fs::read(&file.path).map_err(files::failed("read", &file.path))?;
+        let bytes = files::read(&file.path, files::LARGE).map_err(files::failed("read", &file.path))?;
         Self::parse(file, String::from_utf8(bytes).map_err(|_| ConfigError::NotUtf8(file.path.clone()))?)
     }
 

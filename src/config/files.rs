@@ -1,11 +1,16 @@
 //! Reading and writing sint's own files.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::time::SystemTime;
 
 use super::ConfigError;
+
+/// The most bytes in a config, a policy, a key, a token or a login.
+pub const SMALL: usize = 4 << 20;
+/// The most in what grows with a server: a lock, a list of tools, a client's config.
+pub const LARGE: usize = crate::lock::MAX_BYTES;
 
 pub fn failed(verb: &'static str, path: &Path) -> impl FnOnce(io::Error) -> ConfigError {
     move |cause| ConfigError::File { verb, path: path.to_owned(), cause }
@@ -13,10 +18,33 @@ pub fn failed(verb: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Conf
 
 /// A UTF-8 file's text, less the byte-order mark that some editors add.
 pub fn read_text(path: &Path) -> Result<String, ConfigError> {
-    decode(path, fs::read(path).map_err(failed("read", path))?)
+    read_text_up_to(path, SMALL)
 }
 
-pub fn decode(source: &Path, bytes: Vec<u8>) -> Result<String, ConfigError> {
+pub fn read_text_up_to(path: &Path, limit: usize) -> Result<String, ConfigError> {
+    decode(path, read(path, limit).map_err(failed("read", path))?)
+}
+
+pub fn read_input(limit: usize) -> Result<String, ConfigError> {
+    let name = Path::new("standard input");
+    decode(name, drain(io::stdin(), limit).map_err(failed("read", name))?)
+}
+
+pub fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    drain(File::open(path)?, limit)
+}
+
+/// Counts what comes, since a pipe or a device has no length to ask for.
+fn drain(source: impl Read, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if source.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
+        let why = format!("it is larger than the limit of {} MiB; check that it is the right file", limit >> 20);
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
+    }
+    Ok(bytes)
+}
+
+fn decode(source: &Path, bytes: Vec<u8>) -> Result<String, ConfigError> {
     let text = String::from_utf8(bytes).map_err(|_| ConfigError::NotUtf8(source.to_owned()))?;
     Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
 }

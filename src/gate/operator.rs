@@ -96,6 +96,8 @@ impl Installation {
     /// Unless `keep_old`, every token issued so far stops working.
     pub fn rotate_issuer(&self, keep_old: bool, by: &str) -> Result<()> {
         let rules = self.rules();
+        // A newer sint may have replaced the key since these rules were loaded.
+        crate::config::Keys::read(&rules.config.keys().issuer()).map_err(OpenError::from)?;
         self.record_change(
             by,
             "issuer_rotated",

@@ -8,7 +8,7 @@ use super::links;
 use crate::config::{Config, Home, Server, files};
 use crate::digest::Digest;
 use crate::json::{self, Json};
-use crate::lock::{Drift, Grade, Lock};
+use crate::lock::{Drift, Grade, Lock, LockError};
 use crate::matcher::Places;
 use crate::mcp::headers::Mirror;
 use crate::mcp::{Method, Request, RpcError, code};
@@ -73,11 +73,14 @@ impl Sealed {
     }
 
     pub fn read_lock(config: &Config, name: &str, server: &Server, path: &Path) -> Result<Lock, Unfit> {
-        let text = files::read_text(path).map_err(|error| match error {
+        let text = files::read_text_up_to(path, files::LARGE).map_err(|error| match error {
             error if error.is_missing_file() => Cause::NoLock(path.to_owned()),
             error => Cause::BadLock(error.to_string()),
         });
-        let broken = |error| Cause::BadLock(format!("{}: {error}", path.display()));
+        let broken = |error| match error {
+            LockError::Newer(_) => Cause::NewerLock(format!("{}: {error}", path.display())),
+            _ => Cause::BadLock(format!("{}: {error}", path.display())),
+        };
         let lock = text.and_then(|text| Lock::parse(&text).map_err(broken));
         lock.map(|lock| lock.given(server.given(config))).map_err(|cause| Unfit::new(name, cause))
     }
@@ -153,6 +156,8 @@ pub enum Cause {
     NotConfigured,
     NoLock(PathBuf),
     BadLock(String),
+    /// Unlike a damaged lock, it is never sealed over.
+    NewerLock(String),
     Drift(Drift),
     /// It did not start, answer or speak MCP. Never taken for "it offers nothing".
     CannotTell(String),
@@ -168,7 +173,7 @@ impl Unfit {
             Cause::Drift(drift) if drift.grade() == Some(Grade::Escalation) => 4,
             Cause::Drift(_) => 3,
             Cause::CannotTell(_) => 5,
-            Cause::NotConfigured | Cause::NoLock(_) | Cause::BadLock(_) => 6,
+            Cause::NotConfigured | Cause::NoLock(_) | Cause::BadLock(_) | Cause::NewerLock(_) => 6,
         }
     }
 
@@ -185,6 +190,7 @@ impl Unfit {
             Cause::BadLock(why) => {
                 format!("its lock cannot be used. {why}. Restore the file, or seal again with `sint seal {name}`.")
             }
+            Cause::NewerLock(why) => format!("its lock cannot be used. {why}."),
             Cause::Drift(drift) => format!(
                 "its surface has {} since it was sealed ({}). Review that, and accept it if it is right, with `sint seal {name}`.",
                 if drift.grade() == Some(Grade::Escalation) { "escalated" } else { "changed" },

@@ -139,7 +139,9 @@ impl Installation {
             let fresh = Loaded::read(config, name, &server);
             loaded.stamp = fresh.stamp;
             match fresh.sealed {
-                Err(Unfit { cause: Cause::BadLock(why), .. }) if loaded.sealed.is_ok() && same_settings => {
+                Err(Unfit { cause: Cause::BadLock(why) | Cause::NewerLock(why), .. })
+                    if loaded.sealed.is_ok() && same_settings =>
+                {
                     tracing::error!("the last good lock of `{name}` stays in force: {why}");
                 }
                 sealed => loaded.sealed = sealed,

@@ -23,6 +23,7 @@ use crate::scan;
 use crate::tier::{self, Assessment, Capability, Tier};
 
 pub const FORMAT: u64 = 1;
+pub const MAX_BYTES: usize = 64 << 20;
 
 /// One thing that a server declared.
 #[derive(Clone, Debug, PartialEq)]
@@ -99,6 +100,8 @@ pub enum LockError {
     Json(#[from] JsonError),
     #[error("it has format {0}, and this sint reads format {FORMAT}; upgrade sint")]
     Newer(u64),
+    #[error("it is larger than the limit of {} MiB", MAX_BYTES >> 20)]
+    TooLarge,
     #[error("it is not a sint lock: {0}")]
     Shape(#[from] serde_json::Error),
 }
@@ -246,6 +249,12 @@ impl Lock {
     /// Sorted and indented, with hidden characters spelled out: a reviewer sees all that the model will.
     pub fn to_text(&self) -> String {
         crate::text::visible_json(&json::to_pretty(&self.to_value())).into_owned() + "\n"
+    }
+
+    /// [`Self::to_text`], if that can be read again. A lock is longer and deeper than the lists that it was made from.
+    pub fn to_file(&self) -> Result<String, LockError> {
+        let text = Some(self.to_text()).filter(|text| text.len() <= MAX_BYTES).ok_or(LockError::TooLarge)?;
+        Self::parse(&text).map(|_| text)
     }
 
     fn concealed(&self) -> Self {

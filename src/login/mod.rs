@@ -46,7 +46,7 @@ pub enum Logout {
     Forgotten(LoginError),
 }
 
-/// Deletes a server's login, even an unreadable one, and asks its issuer to revoke it.
+/// Deletes a server's login, even a damaged one, and asks its issuer to revoke it.
 pub async fn logout(config: &Config, name: &str) -> Result<Logout> {
     let slot = Slot::of(config, name)?;
     if slot.stamp().is_none() {

@@ -86,24 +86,27 @@ impl Slot {
     }
 
     pub fn read(&self) -> Result<Option<Record>> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
         let text = match files::read_text(&self.path) {
             Err(error) if error.is_missing_file() => return Ok(None),
             text => text?,
         };
-        let name = &self.name;
-        match serde_json::from_str(&text) {
+        self.refuse_newer(&text)?;
+        // The parser's own message could quote a token.
+        let damaged = |_| fail(format!("its login file is damaged; run `sint logout {}`, and log in again", self.name));
+        serde_json::from_str(&text).map(Some).or_else(damaged)
+    }
+
+    fn refuse_newer(&self, text: &str) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        match serde_json::from_str(text) {
             Ok(Versioned { version }) if version > VERSION => fail(format!(
-                "its login is in format {version}, and this sint reads format {VERSION}; \
-                 upgrade sint, or run `sint logout {name}`"
+                "its login is in format {version}, and this sint reads format {VERSION}; upgrade sint, or delete {}",
+                self.path.display()
             )),
-            // The parser's own message could quote a token.
-            _ => serde_json::from_str(&text)
-                .map(Some)
-                .or_else(|_| fail(format!("its login file is damaged; run `sint logout {name}`, and log in again"))),
+            _ => Ok(()),
         }
     }
 
@@ -112,13 +115,16 @@ impl Slot {
         Ok(self.read()?.filter(|record| record.url == *url))
     }
 
-    /// The lock has a file of its own, since the record's is replaced at each write.
+    /// The lock has a file of its own, since the record's is replaced at each write. A newer record is never locked.
     pub async fn lock(&self) -> Result<Locked<'_>> {
         let (path, started) = (self.path.with_extension("lock"), Instant::now());
         let file = files::open_private(&path).map_err(files::failed("open", &path))?;
         loop {
             match file.try_lock() {
-                Ok(()) => return Ok(Locked { slot: self, _lock: file }),
+                Ok(()) => {
+                    self.refuse_newer(&files::read_text(&self.path).unwrap_or_default())?;
+                    return Ok(Locked { slot: self, _lock: file });
+                }
                 Err(TryLockError::Error(cause)) => return Err(files::failed("lock", &path)(cause).into()),
                 Err(TryLockError::WouldBlock) if started.elapsed() < LOCK_WAIT => tokio::time::sleep(LOCK_POLL).await,
                 Err(TryLockError::WouldBlock) => return fail("another sint is still busy with its login; try again"),

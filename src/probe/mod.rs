@@ -12,13 +12,15 @@ pub use survey::{Survey, Target, answer_as_probe, bare};
 use tokio::time::timeout;
 
 use crate::json::{self, Json, Kind};
-use crate::lock::{Declared, Lock, View};
+use crate::lock::{self, Declared, Lock, View};
 use crate::mcp::{Era, Persona, Response, Section, code};
 use crate::secret::Masker;
 use crate::text::brief;
 use crate::upstream::{Failure, Query, Upstream};
 
 const MAX_PAGES: usize = 10_000;
+/// Of tools, of prompts and of templates. Resources are data, and only their bytes are counted.
+pub const MAX_ITEMS: usize = 10_000;
 /// For a list that the server may well be unable to give.
 const SIDE_LIST_WAIT: Duration = Duration::from_secs(5);
 
@@ -118,6 +120,7 @@ impl Probe<'_> {
 
     async fn pages(self, query: Query, field: &str) -> Result<Vec<Value>, Unlisted> {
         let (mut items, mut cursors, mut params) = (Vec::new(), HashSet::new(), self.persona.params());
+        let mut bytes = 0;
         loop {
             let response = self.ask(query, &json::to_string(&params)).await?;
             let result = self
@@ -126,6 +129,12 @@ impl Probe<'_> {
             let page = result.get(field).filter(|page| page.kind() == Kind::Array);
             let no_list = Failure(format!("its answer to `{}` has no list of {field}", query.method()));
             let page = page.ok_or(Unlisted { failure: no_list, code: Some(code::METHOD_NOT_FOUND) })?;
+            bytes += result.raw().len();
+            let is_too_many = !matches!(query, Query::Resources) && items.len() + page.items().count() > MAX_ITEMS;
+            if is_too_many || bytes > lock::MAX_BYTES {
+                let limit = format!("{MAX_ITEMS} items or {} MiB", lock::MAX_BYTES >> 20);
+                return Err(Failure(format!("its list of {field} is past the limit of {limit}")).into());
+            }
             items.extend(page.items().map(Json::to_value));
             let Some(cursor) = result.get("nextCursor").and_then(Json::as_str).filter(|cursor| !cursor.is_empty())
             else {

@@ -11,6 +11,7 @@ mod tests;
 
 use std::time::Duration;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 pub use delegation::{Ancestor, Wish, WishError};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 pub use limits::{Limit, Rate};
@@ -25,6 +26,8 @@ use crate::matcher::Places;
 use crate::tier::Tier;
 use crate::time::Timestamp;
 
+/// A token of any later format says which in the claim `format`.
+pub const FORMAT: u64 = 1;
 const ISSUER: &str = "sint";
 const AUDIENCE: &str = "sint:mcp";
 /// Also fixes the first characters of every token, by which `secret` recognises one.
@@ -34,6 +37,8 @@ const TYPE: &str = "sint+jwt";
 pub enum TokenError {
     #[error("the token was not issued by this installation, or is damaged; get one from `sint token issue`")]
     Invalid,
+    #[error("the token has format {0}, and this sint reads format {FORMAT}; upgrade sint")]
+    Newer(u64),
     #[error("the token could not be signed: {0}")]
     Signing(jsonwebtoken::errors::Error),
 }
@@ -142,7 +147,10 @@ impl Token {
             (token.header.typ.as_deref() == Some(TYPE))
                 .then_some(Self { claims: token.claims, issuer: Issuer::Own(*issuer) })
         };
-        issuers.iter().find_map(signed_by).ok_or(TokenError::Invalid)
+        issuers
+            .iter()
+            .find_map(signed_by)
+            .ok_or_else(|| newer_format(text).map_or(TokenError::Invalid, TokenError::Newer))
     }
 
     pub fn claims(&self) -> &Claims {
@@ -204,4 +212,14 @@ impl Token {
         self.claims.max_tier = self.claims.max_tier.min(tier);
         self
     }
+}
+
+/// What a refused token says of itself. It is unsigned, and so only chooses the words of the refusal.
+fn newer_format(text: &str) -> Option<u64> {
+    #[derive(Deserialize)]
+    struct Version {
+        format: u64,
+    }
+    let claims = BASE64_URL_SAFE_NO_PAD.decode(text.split('.').nth(1)?).ok()?;
+    Some(serde_json::from_slice::<Version>(&claims).ok()?.format).filter(|format| *format > FORMAT)
 }

@@ -155,9 +155,10 @@ def test_a_token_goes_only_to_the_url_that_it_was_made_for(sint: Installation, f
 
 def test_a_newer_file_is_refused_by_its_version(sint: Installation, far: Guarded) -> None:
     edit_login(sint, {"version": 2})
-    for command in (["verify", "far"], ["login", "far", "--no-open"]):
+    for command in (["verify", "far"], ["login", "far", "--no-open"], ["logout", "far"]):
         with pytest.raises(user.RefusedError, match="its login is in format 2, and this sint reads format 1"):
             user.run(sint, *command)
+    edit_login(sint, {"version": "damaged"})
     assert "deleted, but not revoked" in user.run(sint, "logout", "far")
 
 

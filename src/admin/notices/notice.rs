@@ -94,7 +94,9 @@ pub fn cause(unfit: &Unfit) -> (&'static str, &'static str) {
         }
         Cause::Drift(_) => ("changed", "has changed since it was sealed"),
         Cause::CannotTell(_) => ("cannot_tell", "could not be checked"),
-        Cause::NotConfigured | Cause::NoLock(_) | Cause::BadLock(_) => ("no_lock", "has no usable lock"),
+        Cause::NotConfigured | Cause::NoLock(_) | Cause::BadLock(_) | Cause::NewerLock(_) => {
+            ("no_lock", "has no usable lock")
+        }
     }
 }
 

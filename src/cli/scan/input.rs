@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use crate::json::{Document, Json, Kind};
 use crate::lock::Lock;
+use crate::probe::MAX_ITEMS;
 use crate::scan::Server;
 
 const FORMS: &str = "give a JSON array of tools, a `tools/list` result or response, or a lock";
@@ -31,6 +32,9 @@ pub fn read(source: &str, text: &str, name: Option<&str>) -> Result<Server> {
         _ => Err(anyhow!("{source}: tool {} has no `name`", at + 1)),
     };
     let tools = tools.ok_or_else(|| anyhow!("{source} has no list of tools; {FORMS}"))?.items().enumerate().map(tool);
+    if tools.clone().nth(MAX_ITEMS).is_some() {
+        bail!("{source} is past the limit of {MAX_ITEMS} tools; scan it in parts");
+    }
     if result.get("nextCursor").is_some_and(|cursor| cursor.kind() == Kind::String) {
         super::print::note(format_args!("{source} is one page of several; scan the live server to see them all."));
     }

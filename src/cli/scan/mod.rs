@@ -4,7 +4,7 @@ mod input;
 mod report;
 mod sarif;
 
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -96,17 +96,13 @@ impl Scan {
     /// Where saved declarations came from, and their text.
     fn saved(&self) -> Result<Option<(String, String)>> {
         let is_live = self.all || self.probe || self.launch.url.is_some() || !self.launch.command.is_empty();
-        let read = |path: &Path| Ok(Some((path.display().to_string(), files::read_text(path)?)));
+        let read = |path: &Path| Ok(Some((path.display().to_string(), files::read_text_up_to(path, files::LARGE)?)));
         match (&self.tools, &self.file) {
             (Some(text), _) if !text.contains(['[', '{']) && Path::new(text).is_file() => read(text.as_ref()),
             (Some(text), _) => Ok(Some(("--tools".into(), text.trim_start_matches('\u{feff}').to_owned()))),
             (_, Some(file)) if file != "-" => read(file),
             (_, None) if is_live || !has_input() => Ok(None),
-            _ => {
-                let mut bytes = Vec::new();
-                std::io::stdin().read_to_end(&mut bytes)?;
-                Ok(Some(("standard input".into(), files::decode("standard input".as_ref(), bytes)?)))
-            }
+            _ => Ok(Some(("standard input".into(), files::read_input(files::LARGE)?))),
         }
     }
 
