@@ -114,9 +114,9 @@ pub fn verify_bundle(path: &Path, keys: &PublicKeys) -> Result<Report, Fault> {
     let (signed, length) = ending_of(path)?;
     let Manifest { exported_at, digest, files, checkpoints, .. } =
         signed.open([&keys.ledger]).ok_or(Fault::Bundle("is not signed by this ledger key"))?;
-    let mut end = 0;
+    let mut end = 0_u64;
     let place = |file: LedgerFile| {
-        end += file.bytes;
+        end = end.saturating_add(file.bytes);
         (file.name.clone(), (end - file.bytes, file))
     };
     let shelf = Shelf::Bundle { path: path.to_owned(), files: files.into_iter().map(place).collect(), checkpoints };

@@ -9,7 +9,7 @@ use crate::config::{Config, Home, Server, files};
 use crate::digest::Digest;
 use crate::json::{self, Json};
 use crate::lock::{Drift, Grade, Lock, LockError};
-use crate::matcher::Places;
+use crate::matcher::{Places, Schema};
 use crate::mcp::headers::Mirror;
 use crate::mcp::{Method, Request, RpcError, code};
 use crate::policy;
@@ -33,7 +33,7 @@ pub(super) struct Tool {
     identity: String,
     pub(super) parameters: Vec<String>,
     /// One for each definition. `None` if any does not compile.
-    validators: OnceLock<Option<Vec<jsonschema::Validator>>>,
+    validators: OnceLock<Option<Vec<Schema>>>,
     /// `None` if its `x-mcp-header` marks are invalid.
     pub(super) mirrors: Option<Arc<[Mirror]>>,
 }
@@ -102,19 +102,13 @@ impl Sealed {
 
     /// Checks `arguments` against the sealed schema. `None` if that cannot be done.
     pub(super) fn validate(&self, tool: &str, arguments: Option<Json<'_>>) -> Option<Result<(), String>> {
-        // The schema is the server's: it may neither fetch anything nor bring a pattern that backtracks.
-        let compile = |definition: &serde_json::Value| {
-            let options = jsonschema::options().offline().with_pattern_options(jsonschema::PatternOptions::regex());
-            options.should_validate_formats(false).build(definition.get("inputSchema").unwrap_or(&true.into())).ok()
-        };
+        let compile =
+            |definition: &serde_json::Value| Schema::new(definition.get("inputSchema").unwrap_or(&true.into()));
         let definitions = &self.lock.tools.get(tool)?.definitions;
         let validators =
             self.tools.get(tool)?.validators.get_or_init(|| definitions.iter().map(compile).collect()).as_ref()?;
         let value = arguments.map_or_else(|| serde_json::json!({}), Json::to_value);
-        let described = |error: jsonschema::ValidationError<'_>| {
-            crate::text::brief(&format!("at `{}/`, {}", error.instance_path(), error.masked()), 300)
-        };
-        validators.iter().map(|validator| validator.validate(&value).map_err(described)).reduce(Result::or)
+        validators.iter().map(|schema| schema.check(&value)).reduce(|a, b| Some(a?.or(b?)))?
     }
 
     pub fn assessment(&self, tool: &str) -> Option<&Assessment> {

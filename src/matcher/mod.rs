@@ -4,6 +4,7 @@
 
 mod globs;
 mod paths;
+mod schema;
 mod shell;
 mod sql;
 #[cfg(test)]
@@ -19,6 +20,7 @@ pub use globs::Globs;
 use paths::may_leave_folder;
 pub use paths::{Places, is_prose, is_under, may_be_path, normalise};
 use regex::Regex;
+pub use schema::Schema;
 use serde_json::Value;
 use url::Url;
 

@@ -275,8 +275,11 @@ impl Masker {
             }
             out.push_str(if at > 0 { "," } else { "" });
             if let Some(key) = &key {
-                // The position keeps two keys distinct that are masked or cut alike.
-                let changed = self.string(key, limit, cut).map(|changed| format!("{changed}#{at}"));
+                // The position keeps two keys distinct that are masked or cut alike, or that only look so.
+                let looks_changed =
+                    || (key.contains('#') && (key.contains(MASK) || key.contains('…'))).then(|| key.to_string());
+                let changed =
+                    self.string(key, limit, cut).or_else(looks_changed).map(|changed| format!("{changed}#{at}"));
                 out.extend([json::to_string(changed.as_deref().unwrap_or(key)).as_str(), ":"]);
             }
             if !matches!(value.kind(), Kind::Null | Kind::Bool) && key.is_some_and(|key| is_secret_name(&key)) {

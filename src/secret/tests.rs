@@ -44,3 +44,10 @@ fn json_is_masked_by_key_and_stays_json_when_cut() {
     assert_eq!(masked_json(r#"{"n":1.50,"apiKey":["a"]}"#, 99), (r#"{"n":1.50,"apiKey":"[masked]"}"#.into(), false));
     assert_eq!(masked_json(r#"{"a":["0123456789",2],"b":3}"#, 10), (r#"{"a":["0123…"]}"#.into(), true));
 }
+
+#[test]
+fn a_key_that_looks_masked_stays_apart_from_one_that_is() {
+    let document = crate::json::Document::parse(r#"{"given-value":1,"[masked]#0":2,"a#0":3}"#).unwrap();
+    let (masked, _) = Masker::new(["given-value".to_owned()]).json(document.root(), usize::MAX);
+    assert_eq!(masked, r#"{"[masked]#0":1,"[masked]#0#1":2,"a#0":3}"#);
+}

@@ -20,10 +20,13 @@ mod console;
 mod conversation;
 mod daemon;
 mod edges;
+mod formats;
 mod http_front;
 mod install;
 mod ledger;
 mod lifetime;
+#[cfg(target_os = "linux")]
+mod limits;
 mod notices;
 mod passphrases;
 mod policy;

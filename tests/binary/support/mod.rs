@@ -12,6 +12,8 @@ pub use client::{Client, LATEST, STATELESS, assert_ran, decision, names, notice,
 pub use daemon::{Answer, Caller, Daemon};
 pub use mock::{Mock, tool};
 pub use process::{Ended, Process};
+#[cfg(target_os = "linux")]
+pub use site::free_address;
 pub use site::{Site, json_of, owner};
 
 /// Only a test that is failing ever waits this long.

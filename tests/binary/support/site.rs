@@ -195,7 +195,7 @@ pub fn json_of(text: &str) -> Value {
 }
 
 /// A loopback port that is free, and that no other test was given.
-pub(super) fn free_address() -> SocketAddr {
+pub fn free_address() -> SocketAddr {
     static GIVEN: Mutex<BTreeSet<SocketAddr>> = Mutex::new(BTreeSet::new());
     let mut free = std::iter::repeat_with(|| TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
     free.find(|address| GIVEN.lock().unwrap().insert(*address)).unwrap()
