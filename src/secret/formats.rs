@@ -78,14 +78,45 @@ pub(super) const FORMATS: &[Format] = &[
     format("age key", "AGE-SECRET-KEY-1", Body::Token(40)),
 ];
 
+/// For each format, where the last run of characters that was no secret ends.
+///
+/// No later part of that run is one either. Reading it again at each prefix inside would take quadratic time.
+pub(super) struct Barren([usize; FORMATS.len()]);
+
+impl Barren {
+    pub(super) const NONE: Self = Self([0; FORMATS.len()]);
+
+    /// The secret's range in what follows `at`, where the prefix of that format ends.
+    pub(super) fn measure(&mut self, format: usize, text: &str, at: usize) -> Option<std::ops::Range<usize>> {
+        let (body, rest) = (FORMATS.get(format)?.body, text.get(at..)?);
+        let until = self.0.get_mut(format).filter(|until| **until <= at)?;
+        let found = body.measure(rest);
+        // Only these can spell their own prefix.
+        match (&found, body) {
+            (None, Body::Token(_)) => *until = at + rest.bytes().take_while(is_in_token).count(),
+            (None, Body::Dotted(_)) => *until = at + rest.bytes().take_while(is_in_dotted).count(),
+            _ => {}
+        }
+        found
+    }
+}
+
+fn is_in_token(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"_-".contains(byte)
+}
+
+fn is_in_dotted(byte: &u8) -> bool {
+    is_in_token(byte) || *byte == b'.'
+}
+
 impl Body {
     /// The secret's range within `rest`, the text after the prefix.
-    pub(super) fn measure(self, rest: &str) -> Option<std::ops::Range<usize>> {
+    fn measure(self, rest: &str) -> Option<std::ops::Range<usize>> {
         let run = |allowed: fn(&u8) -> bool| rest.get(..rest.bytes().take_while(allowed).count()).unwrap_or_default();
         let random = |text: &str| text.bytes().any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase());
         match self {
             Self::Token(least) => {
-                let body = run(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte));
+                let body = run(is_in_token);
                 (body.len() >= least && random(body)).then_some(0..body.len())
             }
             Self::Capitals(length) => {
@@ -93,7 +124,7 @@ impl Body {
                 (body.len() == length && !body.contains(char::is_lowercase)).then_some(0..length)
             }
             Self::Dotted(parts) => {
-                let body = run(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(byte)).trim_end_matches('.');
+                let body = run(is_in_dotted).trim_end_matches('.');
                 (body.len() >= 30 && body.split('.').count() >= parts && random(body)).then_some(0..body.len())
             }
             Self::Assigned => {

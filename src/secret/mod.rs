@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 pub use formats::CAPABILITY_PREFIX;
-use formats::{Body, FORMATS, OWN};
+use formats::{Barren, Body, FORMATS, OWN};
 use serde_json::Value;
 
 use crate::json::{self, Json, Kind};
@@ -43,7 +43,7 @@ pub fn may_be_in(text: &str) -> bool {
 
 /// The credentials of known format in `text`, in order.
 pub fn find(text: &str) -> impl Iterator<Item = Secret> {
-    let mut done = 0;
+    let (mut done, mut barren) = (0, Barren::NONE);
     PREFIXES.find_iter(text).filter_map(move |hit| {
         let (format, own) = (FORMATS.get(hit.pattern().as_usize())?, hit.pattern().as_usize() < OWN);
         let before = text.as_bytes().get(hit.start().wrapping_sub(1));
@@ -52,7 +52,7 @@ pub fn find(text: &str) -> impl Iterator<Item = Secret> {
         if hit.start() < done || (needs_boundary && mid_word) {
             return None;
         }
-        let body = format.body.measure(text.get(hit.end()..)?)?;
+        let body = barren.measure(hit.pattern().as_usize(), text, hit.end())?;
         let start = if matches!(format.body, Body::UrlPassword | Body::Assigned) {
             hit.end() + body.start
         } else {
@@ -103,10 +103,10 @@ pub fn is_placeholder(value: &str) -> bool {
 
 /// sint's own keys and tokens, also inside another secret such as a PEM block.
 pub fn find_own(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let mut done = 0;
+    let (mut done, mut barren) = (0, Barren::NONE);
     PREFIXES.find_iter(text).filter(|hit| hit.pattern().as_usize() < OWN).filter_map(move |hit| {
-        let format = FORMATS.get(hit.pattern().as_usize()).filter(|_| hit.start() >= done)?;
-        done = hit.end() + format.body.measure(text.get(hit.end()..)?)?.end;
+        let format = Some(hit.pattern().as_usize()).filter(|_| hit.start() >= done)?;
+        done = hit.end() + barren.measure(format, text, hit.end())?.end;
         Some(hit.start()..done)
     })
 }

@@ -51,3 +51,14 @@ fn a_key_that_looks_masked_stays_apart_from_one_that_is() {
     let (masked, _) = Masker::new(["given-value".to_owned()]).json(document.root(), usize::MAX);
     assert_eq!(masked, r#"{"[masked]#0":1,"[masked]#0#1":2,"a#0":3}"#);
 }
+
+/// It would take hours if each prefix were followed to the end of the run.
+#[test]
+fn a_key_is_found_after_a_long_run_of_prefixes() {
+    let key = crate::key::SecretKey::from_bytes(&[7; 32]).reveal();
+    let run = "sint_key_sint_adm_".repeat(100_000);
+    let text = format!("{run} {key}");
+    let span = run.len() + 1..text.len();
+    assert_eq!(find(&text).map(|secret| secret.span).collect::<Vec<_>>(), std::slice::from_ref(&span));
+    assert_eq!(find_own(&text).collect::<Vec<_>>(), [span]);
+}

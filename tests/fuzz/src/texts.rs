@@ -37,7 +37,7 @@ pub fn sql(text: &str) {
 
 pub fn secrets(text: &str) {
     let (own, given) = (key().reveal(), "given-value");
-    let (masker, long) = (Masker::new([given.to_owned()]), stretched(text, 16 * 1024));
+    let (masker, long) = (Masker::new([given.to_owned()]), stretched(text, 64 * 1024));
     let (before, after) = long.split_at(long.floor_char_boundary(long.len() / 2));
     let planted = format!("{before} {own} {given} {after}");
     let masked = masker.text(&planted);
