@@ -8,8 +8,8 @@ use super::links;
 use crate::config::{Config, Home, Server, files};
 use crate::digest::Digest;
 use crate::json::{self, Json};
-use crate::lock::{Drift, Grade, Lock};
-use crate::matcher::Places;
+use crate::lock::{Drift, Grade, Lock, LockError};
+use crate::matcher::{Places, Schema};
 use crate::mcp::headers::Mirror;
 use crate::mcp::{Method, Request, RpcError, code};
 use crate::policy;
@@ -33,7 +33,7 @@ pub(super) struct Tool {
     identity: Digest,
     pub(super) parameters: Vec<String>,
     /// One for each definition. `None` if any does not compile.
-    validators: OnceLock<Option<Vec<jsonschema::Validator>>>,
+    validators: OnceLock<Option<Vec<Schema>>>,
     /// `None` if its `x-mcp-header` marks are invalid.
     pub(super) mirrors: Option<Arc<[Mirror]>>,
 }
@@ -74,11 +74,14 @@ impl Sealed {
     }
 
     pub fn read_lock(config: &Config, name: &str, server: &Server, path: &Path) -> Result<Lock, Unfit> {
-        let text = files::read_text(path).map_err(|error| match error {
+        let text = files::read_text_up_to(path, files::LARGE).map_err(|error| match error {
             error if error.is_missing_file() => Cause::NoLock(path.to_owned()),
             error => Cause::BadLock(error.to_string()),
         });
-        let broken = |error| Cause::BadLock(format!("{}: {error}", path.display()));
+        let broken = |error| match error {
+            LockError::Newer(_) => Cause::NewerLock(format!("{}: {error}", path.display())),
+            _ => Cause::BadLock(format!("{}: {error}", path.display())),
+        };
         let lock = text.and_then(|text| Lock::parse(&text).map_err(broken));
         lock.map(|lock| lock.given(server.given(config))).map_err(|cause| Unfit::new(name, cause))
     }
@@ -100,19 +103,13 @@ impl Sealed {
 
     /// Checks `arguments` against the sealed schema. `None` if that cannot be done.
     pub(super) fn validate(&self, tool: &str, arguments: Option<Json<'_>>) -> Option<Result<(), String>> {
-        // The schema is the server's: it may neither fetch anything nor bring a pattern that backtracks.
-        let compile = |definition: &serde_json::Value| {
-            let options = jsonschema::options().offline().with_pattern_options(jsonschema::PatternOptions::regex());
-            options.should_validate_formats(false).build(definition.get("inputSchema").unwrap_or(&true.into())).ok()
-        };
+        let compile =
+            |definition: &serde_json::Value| Schema::new(definition.get("inputSchema").unwrap_or(&true.into()));
         let definitions = &self.lock.tools.get(tool)?.definitions;
         let validators =
             self.tools.get(tool)?.validators.get_or_init(|| definitions.iter().map(compile).collect()).as_ref()?;
         let value = arguments.map_or_else(|| serde_json::json!({}), Json::to_value);
-        let described = |error: jsonschema::ValidationError<'_>| {
-            crate::text::brief(&format!("at `{}/`, {}", error.instance_path(), error.masked()), 300)
-        };
-        validators.iter().map(|validator| validator.validate(&value).map_err(described)).reduce(Result::or)
+        validators.iter().map(|schema| schema.check(&value)).reduce(|a, b| Some(a?.or(b?)))?
     }
 
     pub fn assessment(&self, tool: &str) -> Option<&Assessment> {
@@ -154,6 +151,8 @@ pub enum Cause {
     NotConfigured,
     NoLock(PathBuf),
     BadLock(String),
+    /// Unlike a damaged lock, it is never sealed over.
+    NewerLock(String),
     Drift(Drift),
     /// It did not start, answer or speak MCP. Never taken for "it offers nothing".
     CannotTell(String),
@@ -169,7 +168,7 @@ impl Unfit {
             Cause::Drift(drift) if drift.grade() == Some(Grade::Escalation) => 4,
             Cause::Drift(_) => 3,
             Cause::CannotTell(_) => 5,
-            Cause::NotConfigured | Cause::NoLock(_) | Cause::BadLock(_) => 6,
+            Cause::NotConfigured | Cause::NoLock(_) | Cause::BadLock(_) | Cause::NewerLock(_) => 6,
         }
     }
 
@@ -186,6 +185,7 @@ impl Unfit {
             Cause::BadLock(why) => {
                 format!("its lock cannot be used. {why}. Restore the file, or seal again with `sint seal {name}`.")
             }
+            Cause::NewerLock(why) => format!("its lock cannot be used. {why}."),
             Cause::Drift(drift) => format!(
                 "its surface has {} since it was sealed ({}). Review that, and accept it if it is right, with `sint seal {name}`.",
                 if drift.grade() == Some(Grade::Escalation) { "escalated" } else { "changed" },
