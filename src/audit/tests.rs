@@ -40,6 +40,8 @@ fn written(entries: usize) -> Written {
 fn check(change: impl Fn(&str) -> String, verdict: &str) {
     let written = written(3);
     let (path, key) = (written.folder.path().join(&written.head.file), written.ledger.public_key());
+    // Not every file system can delete a file that is open.
+    written.ledger.writer.lock().chain = None;
     match change(&fs::read_to_string(&path).unwrap()) {
         text if text == "deleted" => fs::remove_file(path).unwrap(),
         text => fs::write(path, text).unwrap(),

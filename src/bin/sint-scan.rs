@@ -5,7 +5,7 @@ use std::process::{Command, ExitCode};
 
 fn main() -> ExitCode {
     let sint = env::current_exe()
-        .and_then(|own| own.canonicalize())
+        .and_then(dunce::canonicalize)
         .map(|own| own.with_file_name(format!("sint{}", env::consts::EXE_SUFFIX)));
     match sint.and_then(|sint| Command::new(sint).arg("scan").args(env::args_os().skip(1)).status()) {
         Ok(status) => status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1).into(),

@@ -74,9 +74,7 @@ fn examine(config: &Config, file: &ConfigFile, listing: &Listing) -> Option<Prob
 /// A variable that was added to an installed entry later.
 fn withheld<'l>(listing: &'l Listing, server: &Server) -> Option<&'l String> {
     let is_for_sint = |key: &str| key.starts_with("SINT_") || key == "PATH" || Layout::VARIABLES.contains(&key);
-    let is_given = |key: &String| {
-        server.needs().any(|needed| needed == key) || is_base(key, server.command.as_deref().unwrap_or_default())
-    };
+    let is_given = |key: &String| server.needs().any(|needed| needed == key) || is_base(key, server);
     let env = listing.fields.get("env")?.as_object().filter(|_| server.home == Home::Real && !server.inherit_env)?;
     env.keys().find(|key| !is_for_sint(key) && !is_given(key))
 }

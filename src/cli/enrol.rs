@@ -14,9 +14,6 @@ use crate::config::{Config, Credential, Layout, Server};
 use crate::secret::Masker;
 use crate::upstream::Package;
 
-/// They decide which installation sint finds, unless it is given `--home`.
-const LOCATING: &[&str] = &["HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME", "USERPROFILE", "APPDATA"];
-
 #[derive(Default)]
 pub struct Enrolment {
     /// The servers that this run has sealed.
@@ -82,7 +79,7 @@ impl Enrolment {
 /// How it starts, if sint can stand in front of it.
 pub fn launch_of(layout: &Layout, listing: &Listing) -> Result<Launch> {
     let launch = listing.launch()?;
-    for (key, value) in launch.values.iter().filter(|(key, _)| LOCATING.contains(&key.as_str())) {
+    for (key, value) in launch.values.iter().filter(|(key, _)| Layout::VARIABLES.contains(&key.as_str())) {
         let is_harmless = layout.home == layout.state || std::env::var(key).is_ok_and(|own| own == *value);
         ensure!(is_harmless, "its {key} would hide sint's own files from sint; install with --home");
     }

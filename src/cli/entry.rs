@@ -22,9 +22,8 @@ impl Entry {
     /// A GUI starts it in some other folder with next to no environment, so it carries all that is not secret.
     pub fn new(config: &Config, name: &str, server: &Server) -> Result<Self> {
         let (flags, mut env) = config.layout.pointers();
-        let command = server.command.as_deref().unwrap_or_default();
         let is_wanted =
-            |key: &str| Settings::is_override(key) || is_base(key, command) && !server.env.iter().any(|own| own == key);
+            |key: &str| Settings::is_override(key) || is_base(key, server) && !server.env.iter().any(|own| own == key);
         for (key, value) in crate::config::variables() {
             match is_wanted(&key).then(|| Masker::PLAIN.text(&value) == value) {
                 Some(true) => drop(env.insert(key, value)),

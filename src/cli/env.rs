@@ -8,7 +8,7 @@ use super::Place;
 use super::print::{self, BOLD, paint};
 use super::target::Launch;
 use crate::text::visible;
-use crate::upstream::Environment;
+use crate::upstream::{Environment, variable_name};
 
 #[derive(Args)]
 #[command(
@@ -33,8 +33,12 @@ impl Env {
             Some(_) => Default::default(),
         };
         let (mut passed, mut withheld) = (Vec::new(), Vec::new());
-        for (name, value) in std::env::vars_os().collect::<std::collections::BTreeMap<_, _>>() {
-            let is_sent = named.server.url.is_some() && named.server.needs().any(|needed| name == **needed);
+        for (name, value) in std::env::vars_os()
+            .map(|(name, value)| (variable_name(name), value))
+            .collect::<std::collections::BTreeMap<_, _>>()
+        {
+            let is_sent =
+                named.server.url.is_some() && named.server.needs().any(|needed| name == variable_name(needed.into()));
             if given.get(&name) == Some(&value) || is_sent { &mut passed } else { &mut withheld }
                 .push(name.to_string_lossy().into_owned());
         }

@@ -15,8 +15,10 @@ pub fn stop() -> std::io::Result<impl Future<Output = ()> + Send + 'static> {
 
 #[cfg(windows)]
 pub fn stop() -> std::io::Result<impl Future<Output = ()> + Send + 'static> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close, ctrl_shutdown};
+
+    let (mut int, mut quit, mut close, mut shutdown) = (ctrl_c()?, ctrl_break()?, ctrl_close()?, ctrl_shutdown()?);
     Ok(async move {
-        interrupt.recv().await;
+        tokio::select! { _ = int.recv() => {}, _ = quit.recv() => {}, _ = close.recv() => {}, _ = shutdown.recv() => {} }
     })
 }

@@ -86,15 +86,15 @@ impl Launch {
             }));
         }
         let Some((command, args)) = self.command.split_first() else { return Ok(None) };
-        Ok(Some(Server {
+        let server = Server {
             command: Some(command.clone()),
             args: args.to_vec(),
             env: self.env.clone(),
             inherit_env: self.inherit_env,
             cwd: std::env::current_dir().ok(),
-            path: Some(reduced_path(command)),
             ..Server::default()
-        }))
+        };
+        Ok(Some(Server { path: Some(reduced_path(&server)), ..server }))
     }
 
     /// These flags as a shell would take them, with secrets masked.

@@ -98,8 +98,13 @@ impl ConfigFile {
     /// The user's own configs that exist.
     pub fn of_user() -> Vec<Self> {
         let Some(home) = std::env::home_dir() else { return Vec::new() };
-        let of =
-            |&client: &Client| client.files(&home).into_iter().map(move |path| Self { client, path, project: None });
+        let of = |&client: &Client| {
+            client.files(&home).into_iter().map(move |path| Self {
+                client,
+                path: path.components().collect(),
+                project: None,
+            })
+        };
         Client::value_variants().iter().flat_map(of).filter(|file| file.path.is_file()).collect()
     }
 

@@ -36,6 +36,13 @@ impl Editor {
     /// Makes whichever keys are missing, and a first approver if there is none. Returns whether it made anything.
     pub fn initialise(&mut self) -> Result<bool, ConfigError> {
         let keys = self.config.keys();
+        // They may have been made by hand, and then have their drive's permissions.
+        #[cfg(windows)]
+        for folder in [&self.config.layout.state, &keys.0] {
+            if folder.exists() && !keys.issuer().exists() {
+                super::acl::close(folder).map_err(files::failed("protect", folder))?;
+            }
+        }
         let mut made = false;
         for path in [keys.issuer(), keys.ledger()] {
             made |= !path.exists();

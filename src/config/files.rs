@@ -3,7 +3,7 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::ConfigError;
 
@@ -21,8 +21,10 @@ pub fn decode(source: &Path, bytes: Vec<u8>) -> Result<String, ConfigError> {
     Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
 }
 
-/// Makes a folder that only its owner can enter. On Windows the user's profile already sees to that.
+/// Makes a folder that only its owner can enter.
 pub fn make_private_folder(path: &Path) -> io::Result<()> {
+    #[cfg(windows)]
+    super::acl::make_first_missing(path)?;
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
@@ -54,9 +56,26 @@ pub fn replace_with<T>(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<T
         }
         let filled = fill(draft.as_file_mut())?;
         draft.as_file().sync_all()?;
-        draft.persist(&path).map(|_| filled).map_err(|error| error.error)
+        // Not `persist`, which on Windows fails while anyone is reading the old file.
+        let (_, draft) = draft.keep()?;
+        rename(&draft, &path).map(|()| filled).inspect_err(|_| drop(fs::remove_file(&draft)))
     };
     write().map_err(failed("write", path))
+}
+
+/// On Windows a virus scanner or an indexer may hold either file for a moment.
+fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    const ACCESS_DENIED: i32 = 5;
+    const SHARING_VIOLATION: i32 = 32;
+    for _ in 0..if cfg!(windows) { 50 } else { 0 } {
+        match fs::rename(from, to) {
+            Err(error) if matches!(error.raw_os_error(), Some(ACCESS_DENIED | SHARING_VIOLATION)) => {
+                std::thread::sleep(Duration::from_millis(20));
+            }
+            outcome => return outcome,
+        }
+    }
+    fs::rename(from, to)
 }
 
 /// Changes when the file does. `None` if it is missing.

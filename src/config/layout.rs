@@ -21,8 +21,7 @@ pub struct Layout {
 
 impl Layout {
     /// What the usual folders depend on.
-    pub const VARIABLES: [&str; 6] =
-        ["HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME", "USERPROFILE", "APPDATA"];
+    pub const VARIABLES: [&str; 4] = ["HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME"];
 
     /// Everything in one folder.
     pub fn in_folder(folder: &Path) -> Self {
@@ -33,6 +32,10 @@ impl Layout {
 
     /// The platform's usual folders.
     pub fn usual() -> Result<Self, ConfigError> {
+        if cfg!(windows) {
+            // Not in AppData, which roams, and where a packaged client's children are given copies of their own.
+            return Ok(Self::in_folder(&std::env::home_dir().ok_or(ConfigError::NoHome)?.join(".sint")));
+        }
         let app = AppStrategyArgs { top_level_domain: String::new(), author: String::new(), app_name: "sint".into() };
         let folders = etcetera::choose_app_strategy(app).map_err(|_| ConfigError::NoHome)?;
         let state = folders.state_dir().unwrap_or_else(|| folders.data_dir());

@@ -1,5 +1,7 @@
 //! Settings, and where keys, locks and state lie.
 
+#[cfg(windows)]
+mod acl;
 mod confine;
 mod edit;
 pub mod files;

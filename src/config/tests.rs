@@ -65,3 +65,14 @@ fn edits_keep_comments_and_a_second_approver_fixes_the_quorum() {
     assert!(editor.remove("approvers", "second"));
     assert!(editor.save().unwrap_err().to_string().contains("cannot be met"));
 }
+
+#[test]
+fn a_file_is_replaced_while_another_process_reads_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("sint.toml");
+    std::fs::write(&path, "old").unwrap();
+    let reader = std::fs::File::open(&path).unwrap();
+    files::replace(&path, "new").unwrap();
+    assert_eq!([std::io::read_to_string(reader).unwrap(), files::read_text(&path).unwrap()], ["old", "new"]);
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+}

@@ -1,21 +1,39 @@
 //! Follows symbolic links, also in a path whose end does not exist yet.
 
+use std::borrow::Cow;
 use std::path::{Component, Path, PathBuf};
+
+use crate::matcher::{aliases, normalise};
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 
 pub fn resolve(path: &Path) -> PathBuf {
+    let path = &*plain(path);
+    // To look at a share is to log in to its host, which would be one that the agent chose.
+    if cfg!(windows) && path.as_os_str().as_encoded_bytes().starts_with(br"\\") {
+        return normalise(path);
+    }
     let mut resolved = PathBuf::new();
     follow(path, &mut resolved, &mut 0);
-    if cfg!(windows) {
-        // Short names and junctions are not links, but the system resolves them for whatever exists.
-        let real = resolved
-            .ancestors()
-            .find_map(|start| Some(start.canonicalize().ok()?.join(resolved.strip_prefix(start).ok()?)));
+    if cfg!(any(windows, target_os = "macos")) {
+        // Short names and other forms of a letter are not links, but the system resolves them for whatever exists.
+        let real = resolved.ancestors().find_map(|start| {
+            let real = plain(&start.canonicalize().ok()?).into_owned();
+            Some(real.components().chain(resolved.strip_prefix(start).ok()?.components()).collect())
+        });
         return real.unwrap_or(resolved);
     }
     resolved
+}
+
+/// The name that people use, and so the one that rules are written for.
+fn plain(path: &Path) -> Cow<'_, Path> {
+    if cfg!(windows) {
+        return PathBuf::from(aliases::plain_on_windows(&path.to_string_lossy())).into();
+    }
+    let short = cfg!(target_os = "macos").then(|| aliases::without_data_volume(path.to_str()?)).flatten();
+    short.map_or(path, Path::new).into()
 }
 
 fn follow(path: &Path, resolved: &mut PathBuf, links: &mut usize) {

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use globset::{Glob, GlobBuilder, GlobSet};
 
-use super::Truth;
+use super::{Truth, aliases};
 
 #[derive(Clone, Debug)]
 pub struct Globs {
@@ -45,7 +45,9 @@ impl Globs {
     }
 
     pub fn matches(&self, text: &Path) -> Truth {
-        match self.compiled.get_or_init(|| GlobSet::new(&self.globs).ok()).as_ref().map(|set| set.is_match(text)) {
+        let alias = cfg!(target_os = "macos").then(|| aliases::without_private(text.to_str()?)).flatten();
+        let is_match = |set: &GlobSet| set.is_match(text) || alias.is_some_and(|alias| set.is_match(alias));
+        match self.compiled.get_or_init(|| GlobSet::new(&self.globs).ok()).as_ref().map(is_match) {
             Some(false) => Truth::No,
             Some(true) => self.exact.as_ref().map_or(Truth::Yes, |exact| exact.matches(text).max(Truth::Doubt)),
             None => Truth::Doubt,

@@ -2,6 +2,7 @@
 //!
 //! A test has three outcomes. What is in doubt never widens anything, and is enough for whatever restricts.
 
+pub mod aliases;
 mod globs;
 mod paths;
 mod shell;
@@ -17,7 +18,7 @@ use std::sync::OnceLock;
 
 pub use globs::Globs;
 use paths::may_leave_folder;
-pub use paths::{Places, is_prose, is_under, may_be_path, normalise};
+pub use paths::{Places, is_opaque, is_prose, is_under, may_be_path, normalise};
 use regex::Regex;
 use serde_json::Value;
 use url::Url;
@@ -277,17 +278,18 @@ impl Found<'_> {
             true => places.readings(text),
             false => Vec::from_iter(text.starts_with('/').then(|| normalise(text.as_ref()))),
         });
+        let is_windows = cfg!(windows) && places.is_local;
         // One server expands or decodes such a path and the next takes it as it is, so it is never surely inside.
         let is_exotic = text.starts_with(['~', '"', '\''])
             || text.contains(['$', '%', '*', '?', '{'])
             || text.contains(char::is_control)
             || text.trim() != text
-            || cfg!(unix) && (text.contains('\\') || text.split('/').next().is_some_and(|first| first.contains(':')));
+            || match is_windows {
+                true => !aliases::is_clear_on_windows(text),
+                false => text.contains('\\') || text.split('/').next().is_some_and(|first| first.contains(':')),
+            };
+        let may_lead_anywhere = text.contains(['%', '*', '?', '{']) || !is_windows && text.contains('\\');
         let truth = Truth::agreed(readings.iter().map(|path| holds(path)));
-        Some(if is_exotic && (truth == Truth::Yes || text.contains(['%', '*', '?', '{', '\\'])) {
-            Truth::Doubt
-        } else {
-            truth
-        })
+        Some(if is_exotic && (truth == Truth::Yes || may_lead_anywhere) { Truth::Doubt } else { truth })
     }
 }

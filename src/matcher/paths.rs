@@ -1,6 +1,9 @@
 //! Every file that a server could take a string to mean.
 
+use std::borrow::Cow;
 use std::path::{Component, Path, PathBuf};
+
+use super::aliases;
 
 /// What a path means to one server.
 #[derive(Clone, Debug)]
@@ -44,7 +47,7 @@ impl Places {
             && Path::new(text).is_relative()
             && (text.starts_with(['~', '$', '%']) || text.contains(':'))
         {
-            spellings.extend(self.bases.iter().map(|base| base.join(text)));
+            spellings.extend(self.bases.iter().map(|base| base.join(&*plain(text))));
         }
         spellings
     }
@@ -52,15 +55,53 @@ impl Places {
     fn absolute(&self, text: &str) -> Vec<PathBuf> {
         if text.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("file:")) {
             let url = url::Url::parse(text).ok().map(|mut url| (url.set_host(None), url).1);
-            return url.and_then(|url| url.to_file_path().ok()).into_iter().collect();
+            return match url {
+                // There, `to_file_path` gives up on a path with no drive, and servers do not.
+                Some(url) if cfg!(windows) => {
+                    let path = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy();
+                    self.on_windows(
+                        path.strip_prefix('/').filter(|rest| aliases::drive(rest).is_some()).unwrap_or(&path),
+                    )
+                }
+                url => url.and_then(|url| url.to_file_path().ok()).into_iter().collect(),
+            };
         }
-        let after_home = ["~", "$HOME", "${HOME}", "%USERPROFILE%"].iter().find_map(|home| text.strip_prefix(home));
+        let after_home = ["~", "$HOME", "${HOME}", "%USERPROFILE%", "$env:USERPROFILE"].iter().find_map(|home| {
+            let (start, rest) = text.split_at_checked(home.len())?;
+            (start == *home || cfg!(windows) && start.eq_ignore_ascii_case(home)).then_some(rest)
+        });
         match after_home.filter(|rest| rest.is_empty() || rest.starts_with(std::path::is_separator)) {
-            Some(rest) => self.homes.iter().map(|home| home.join(rest.trim_start_matches(['/', '\\']))).collect(),
+            Some(rest) => {
+                self.homes.iter().map(|home| home.join(&*plain(rest.trim_start_matches(['/', '\\'])))).collect()
+            }
+            None if cfg!(windows) => self.on_windows(text),
             None if Path::new(text).is_absolute() => vec![text.into()],
             None => self.bases.iter().map(|base| base.join(text)).collect(),
         }
     }
+
+    fn on_windows(&self, text: &str) -> Vec<PathBuf> {
+        let from_bases = |rest: &str| self.bases.iter().map(|base| base.join(rest)).collect::<Vec<_>>();
+        let path = plain(text);
+        let mut paths = match aliases::drive(&path) {
+            _ if Path::new(&*path).is_absolute() => vec![PathBuf::from(&*path)],
+            // `C:a` starts wherever the server last was on that drive.
+            Some((drive, rest)) => [from_bases(rest), vec![format!(r"{drive}\{rest}").into()]].concat(),
+            None => from_bases(&path),
+        };
+        paths.extend(aliases::from_posix_drive(text).map(|path| PathBuf::from(&*plain(&path))));
+        paths
+    }
+}
+
+fn plain(text: &str) -> Cow<'_, str> {
+    if cfg!(windows) { aliases::plain_on_windows(text).into() } else { text.into() }
+}
+
+/// Whether there is no telling which file a reading leads to.
+pub fn is_opaque(path: &Path) -> bool {
+    cfg!(windows) && aliases::is_opaque_on_windows(&path.to_string_lossy())
+        || cfg!(target_os = "macos") && aliases::is_opaque_on_macos(&path.to_string_lossy())
 }
 
 /// Whether a string under `key` is worth reading as a path. Prose and file contents are not.

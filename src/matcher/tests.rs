@@ -46,7 +46,6 @@ fn a_host_is_matched_whole_and_only_in_a_plain_url() {
     host("example.com", Doubt);
 }
 
-#[cfg(unix)]
 #[test]
 fn a_path_is_normalised_first() {
     on("under", json!("/data"), json!("/data/./a/../b"), Yes);
@@ -54,6 +53,8 @@ fn a_path_is_normalised_first() {
     on("under", json!("/data"), json!("/database"), No);
     on("under", json!("/data"), json!("/data/%2e%2e/etc"), Doubt);
     on("under", json!("/data"), json!("b"), Doubt);
+    on("under", json!("/data"), json!(r"/etc/a\..\..\data\b"), Doubt);
+    on("glob", json!("/etc/**"), json!("/private/etc/x"), cfg!(target_os = "macos").into());
     on("glob", json!("/data/**"), json!("/data/../etc/x"), No);
     on("glob", json!("/data/**"), json!("/DATA/x"), if cfg!(target_os = "linux") { Doubt } else { Yes });
     on("glob", json!("notes/*"), json!("notes/../x"), Doubt);

@@ -7,7 +7,7 @@ use url::{Host, Url};
 
 use super::Refusal;
 use crate::json::Json;
-use crate::matcher::{Places, is_prose, is_under, may_be_path, normalise};
+use crate::matcher::{Places, is_opaque, is_prose, is_under, may_be_path, normalise};
 
 #[derive(Clone, Debug)]
 pub struct Own {
@@ -56,7 +56,7 @@ impl Own {
 
     fn owns(&self, path: &Path, places: &Places) -> bool {
         let private = places.private.as_ref().is_some_and(|private| is_under(path, private));
-        !private && self.paths.iter().any(|own| is_under(path, own))
+        is_opaque(path) || !private && self.paths.iter().any(|own| is_under(path, own))
     }
 
     fn is_admin(&self, text: &str) -> bool {

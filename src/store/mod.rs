@@ -103,6 +103,9 @@ impl Store {
             files::open_private(path).map_err(sqlx::Error::Io)?;
         }
         let url = Url::from_file_path(path).map_err(|()| sqlx::Error::Configuration("not a full path".into()))?;
+        if url.has_host() {
+            return Err(sqlx::Error::Configuration("SQLite needs a local disk; move SINT_HOME to one".into()).into());
+        }
         // One may be a writer that waits for another process. Each has a thread and a cache.
         let options = AnyPoolOptions::new().max_connections(2).acquire_timeout(PATIENCE).test_before_acquire(false);
         let options = options.after_connect(|connection, _| {

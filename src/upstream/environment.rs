@@ -1,7 +1,7 @@
 //! The environment that a server starts in: what it needs, what the operator named, and nothing else.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -35,9 +35,12 @@ const WINDOWS: &[&str] = &[
     "PATHEXT",
     "PROCESSOR_ARCHITECTURE",
     "PROGRAMFILES",
+    "PROGRAMFILES(X86)",
     "PROGRAMDATA",
     "USERNAME",
 ];
+/// For a client that does not pass PATHEXT on.
+const EXTENSIONS: &str = ".COM;.EXE;.BAT;.CMD";
 /// For package launchers only, since a mirror's address may carry a password.
 const MIRRORS: &[&str] = &[
     "NPM_CONFIG_REGISTRY",
@@ -67,45 +70,52 @@ const MIRROR_FILES: &[(&str, &str, &str)] = &[
     ("pipx", ".config/pip/pip.conf", "PIP_CONFIG_FILE"),
     ("uv", ".config/uv/uv.toml", "UV_CONFIG_FILE"),
     ("uv", ".local/share/uv/python", "UV_PYTHON_INSTALL_DIR"),
+    ("pipx", "AppData/Roaming/pip/pip.ini", "PIP_CONFIG_FILE"),
+    ("uv", "AppData/Roaming/uv/uv.toml", "UV_CONFIG_FILE"),
+    ("uv", "AppData/Roaming/uv/python", "UV_PYTHON_INSTALL_DIR"),
 ];
 const LAUNCHERS: &[&str] = &["npx", "npm", "pnpm", "yarn", "bunx", "uv", "uvx", "pipx"];
 const SYSTEM_FOLDERS: &[&str] = &["/usr/local/bin", "/opt/homebrew/bin", "/usr/bin", "/bin"];
+const WINDOWS_FOLDERS: &[&str] = &["System32", r"System32\WindowsPowerShell\v1.0"];
 
 pub struct Environment {
     pub variables: BTreeMap<OsString, OsString>,
     /// Named by the operator, but not set.
     pub missing: Vec<String>,
     pub cwd: Option<PathBuf>,
-    /// Its private home and temporary folder, which must exist.
+    /// Its private home and the folders in it, which must exist.
     pub folders: Vec<PathBuf>,
 }
 
 impl Environment {
     pub fn of(config: &Config, name: &str, server: &Server) -> Self {
-        let command = server.command.as_deref().unwrap_or_default();
-        let named =
-            |name: &str| server.env.iter().any(|own| own == name || cfg!(windows) && own.eq_ignore_ascii_case(name));
+        let command = launcher(server);
+        let named = |name: &str| server.env.iter().any(|own| variable_name(own.into()) == name);
         let mut variables = BTreeMap::new();
         let mut set = |name: &str, value: OsString| drop(variables.insert(OsString::from(name), value));
 
         let (real, private) = (std::env::home_dir(), config.layout.servers.join(name));
         let is_private = server.home == Home::Private && !server.inherit_env;
-        let folders = if is_private { vec![private.clone(), private.join("tmp")] } else { Vec::new() };
+        let mut folders = if is_private { vec![private.clone(), private.join("tmp")] } else { Vec::new() };
+        for name in if cfg!(windows) { &["TEMP", "TMP"][..] } else { &["TMPDIR"] } {
+            let tmp = folders.last().map(OsString::from).or_else(|| std::env::var_os(name));
+            tmp.into_iter().for_each(|tmp| set(name, tmp));
+        }
         if let Some(home) = folders.first().or(real.as_ref()) {
             set(if cfg!(windows) { "USERPROFILE" } else { "HOME" }, home.into());
             for (name, folder) in
                 [("APPDATA", "Roaming"), ("LOCALAPPDATA", "Local")].into_iter().filter(|_| cfg!(windows))
             {
-                set(name, home.join("AppData").join(folder).into());
+                // The real ones may have been moved.
+                let own = std::env::var_os(name).filter(|_| !is_private);
+                set(name, own.unwrap_or_else(|| home.join("AppData").join(folder).into()));
             }
         }
-        for name in if cfg!(windows) { &["TEMP", "TMP"][..] } else { &["TMPDIR"] } {
-            folders
-                .last()
-                .map(OsString::from)
-                .or_else(|| std::env::var_os(name))
-                .into_iter()
-                .for_each(|tmp| set(name, tmp));
+        if cfg!(windows) {
+            set("PATHEXT", EXTENSIONS.into());
+            // Some versions of npx fail without npm's folder, and do not make it.
+            let needed = [r"AppData\Local", r"AppData\Roaming\npm"].into_iter().filter(|_| is_private);
+            folders.extend(needed.map(|folder| private.join(folder)));
         }
         for (_, file, name) in
             MIRROR_FILES.iter().filter(|(launcher, ..)| is_private && program(command).starts_with(launcher))
@@ -115,12 +125,13 @@ impl Environment {
                 .filter(|path| path.exists())
                 .for_each(|path| set(name, path.into()));
         }
-        set("PATH", server.path.clone().unwrap_or_else(|| reduced_path(command)).into());
+        set("PATH", server.path.clone().unwrap_or_else(|| reduced_path(server)).into());
 
         // sint's own variables may hold its token, and never go to a server.
         let passed =
-            |name: &str| !name.starts_with("SINT_") && (server.inherit_env || named(name) || is_base(name, command));
-        variables.extend(std::env::vars_os().filter(|(name, _)| passed(&name.to_string_lossy())));
+            |name: &str| !name.starts_with("SINT_") && (server.inherit_env || named(name) || is_base(name, server));
+        let own = std::env::vars_os().map(|(name, value)| (variable_name(name), value));
+        variables.extend(own.filter(|(name, _)| passed(&name.to_string_lossy())));
         let missing = server.env.iter().filter(|name| std::env::var_os(name).is_none()).cloned().collect();
         Self { variables, missing, cwd: server.cwd.as_ref().map(|cwd| config.locate(cwd)), folders }
     }
@@ -128,14 +139,33 @@ impl Environment {
     /// Finds `command` as the server's own `PATH` would, with PATHEXT on Windows.
     pub fn find(&self, command: &str) -> Option<PathBuf> {
         let cwd = self.cwd.clone().or_else(|| std::env::current_dir().ok())?;
-        which::which_in(command, self.variables.get(std::ffi::OsStr::new("PATH")), cwd).ok()
+        search(command, self.variables.get(OsStr::new("PATH")), &cwd)
     }
 }
 
-/// Whether every server that `command` starts gets this variable.
-pub fn is_base(name: &str, command: &str) -> bool {
+fn search(command: &str, path: Option<&OsString>, cwd: &Path) -> Option<PathBuf> {
+    let usual = EXTENSIONS.split(';').filter(|_| cfg!(windows) && std::env::var_os("PATHEXT").is_none());
+    [""].into_iter().chain(usual).find_map(|extension| which::which_in(format!("{command}{extension}"), path, cwd).ok())
+}
+
+/// One spelling for each variable: on Windows `Path` is `PATH`.
+pub fn variable_name(name: OsString) -> OsString {
+    if cfg!(windows) { name.to_ascii_uppercase() } else { name }
+}
+
+/// The server's command, or the one after `cmd /c`, which is how clients' configs on Windows start `npx`.
+fn launcher(server: &Server) -> &str {
+    let command = server.command.as_deref().unwrap_or_default();
+    match server.args.as_slice() {
+        [flag, inner, ..] if program(command).eq_ignore_ascii_case("cmd") && flag.eq_ignore_ascii_case("/c") => inner,
+        _ => command,
+    }
+}
+
+/// Whether `server` gets this variable without naming it.
+pub fn is_base(name: &str, server: &Server) -> bool {
     let among = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
-    among(BASE) || cfg!(windows) && among(WINDOWS) || among(MIRRORS) && LAUNCHERS.contains(&program(command))
+    among(BASE) || cfg!(windows) && among(WINDOWS) || among(MIRRORS) && LAUNCHERS.contains(&program(launcher(server)))
 }
 
 /// `npx` for `/usr/bin/npx` and for `npx.cmd`.
@@ -143,21 +173,28 @@ pub fn program(command: &str) -> &str {
     Path::new(command).file_stem().and_then(|stem| stem.to_str()).unwrap_or(command)
 }
 
-/// The system's folders, and those of this process's `PATH` that hold `command` and its interpreter.
-pub fn reduced_path(command: &str) -> String {
-    let found = which::which(command).ok();
+/// The system's folders, and those of this process's `PATH` that hold the server's command and its interpreter.
+pub fn reduced_path(server: &Server) -> String {
+    let (command, path) = (launcher(server), std::env::var_os("PATH"));
+    let find = |name: &str| search(name, path.as_ref(), &std::env::current_dir().unwrap_or_default());
+    let found = find(command);
     let interpreter = match program(command) {
-        "uv" | "uvx" | "pipx" => Some("python3".to_owned()),
+        "uv" | "uvx" | "pipx" => Some(if cfg!(windows) { "python" } else { "python3" }.to_owned()),
         launcher if LAUNCHERS.contains(&launcher) => Some("node".to_owned()),
+        // On Windows npm installs each program as a batch file that looks for `node`.
+        _ if found.as_deref().and_then(Path::extension).is_some_and(|own| own.eq_ignore_ascii_case("cmd")) => {
+            Some("node".to_owned())
+        }
         _ => found.as_deref().and_then(named_by_shebang),
     };
-    let programs = found.into_iter().chain(interpreter.and_then(|name| which::which(name).ok()));
+    let programs = found.into_iter().chain(interpreter.and_then(|name| find(&name)));
     let mut folders: Vec<PathBuf> = programs.filter_map(|path| Some(path.parent()?.to_owned())).collect();
     folders.extend(SYSTEM_FOLDERS.iter().map(PathBuf::from).filter(|folder| cfg!(unix) && folder.is_dir()));
-    folders
-        .extend(std::env::var_os("SYSTEMROOT").filter(|_| cfg!(windows)).map(|root| Path::new(&root).join("System32")));
+    if let Some(root) = std::env::var_os("SYSTEMROOT").filter(|_| cfg!(windows)) {
+        folders.extend(WINDOWS_FOLDERS.iter().map(|folder| Path::new(&root).join(folder)));
+    }
     // In their present order, so that each name finds the same program as it does now.
-    let present: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+    let present: Vec<_> = std::env::split_paths(&path.unwrap_or_default()).collect();
     folders.sort_by_key(|folder| (present.iter().position(|own| own == folder).unwrap_or(usize::MAX), folder.clone()));
     folders.dedup();
     std::env::join_paths(folders).unwrap_or_default().to_string_lossy().into_owned()

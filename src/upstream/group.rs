@@ -80,15 +80,23 @@ mod platform {
     use std::io;
     use std::process::ExitStatus;
 
-    use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject, KillOnDrop};
+    use process_wrap::tokio::{ChildWrapper, CommandWrap, CreationFlags, JobObject, KillOnDrop};
     use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+
+    const CREATE_NO_WINDOW: u32 = 0x0800_0000;
 
     /// A Job Object, which Windows ends when the relay's handle to it closes.
     pub struct Group(Box<dyn ChildWrapper>);
 
     impl Group {
         pub fn spawn(command: Command) -> io::Result<Self> {
-            CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn().map(Self)
+            // Under a desktop client each server would open a console. In a terminal it would get the relay's Ctrl-C.
+            CommandWrap::from(command)
+                .wrap(CreationFlags(CREATE_NO_WINDOW))
+                .wrap(KillOnDrop)
+                .wrap(JobObject)
+                .spawn()
+                .map(Self)
         }
 
         pub fn streams(&mut self) -> Option<(ChildStdin, ChildStdout, ChildStderr)> {

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 pub use confine::protection;
-pub use environment::{Environment, is_base, program, reduced_path};
+pub use environment::{Environment, is_base, program, reduced_path, variable_name};
 pub use outbox::{Drain, Kind, Outbox, Outgoing};
 pub use package::Package;
 use parking_lot::Mutex;

@@ -76,7 +76,6 @@ fn events_tell_of_requests_that_other_processes_open_and_settle() {
     assert_eq!(next_status(), "approved");
 }
 
-#[cfg(unix)]
 #[test]
 fn a_grant_covers_one_tool_under_one_folder_until_it_is_revoked() {
     let site = Site::sealed();
@@ -105,7 +104,6 @@ fn a_grant_covers_one_tool_under_one_folder_until_it_is_revoked() {
     assert_eq!(refusal(&other.call("delete_file", "/work/shop/e")), "approval_pending");
 }
 
-#[cfg(unix)]
 fn assert_nothing_leaves(client: &mut Client, inside: &str) {
     for (key, outside) in
         [("destination", "/srv/a"), ("pattern", "../../*"), ("searchIn", "/srv"), ("output", "/srv/x\ny")]

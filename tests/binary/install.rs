@@ -14,7 +14,7 @@ const SECRET: &str = "correct-horse-battery";
 fn desktop() -> Site {
     let mut site = Site::new();
     let root = site.root.path().display().to_string();
-    site.env.extend(["USERPROFILE", "APPDATA", "LOCALAPPDATA"].map(|name| (name, root.clone())));
+    site.env.extend(["APPDATA", "LOCALAPPDATA"].map(|name| (name, root.clone())));
     site
 }
 
@@ -70,7 +70,7 @@ fn a_server_keeps_its_variables_folder_and_home_and_sint_keeps_no_secret() {
     client.hold("delete_file", "a");
     for start in site.mock.starts() {
         assert_eq!(start["env"]["NOTES_KEY"], SECRET);
-        assert_eq!(start["env"][if cfg!(windows) { "USERPROFILE" } else { "HOME" }], json!(site.root.path()));
+        assert_eq!(start["env"][HOME], json!(site.root.path()));
         assert!(Path::new(start["cwd"].as_str().unwrap()).ends_with("mock"));
     }
     for file in site.files_with(SECRET) {

@@ -24,6 +24,8 @@ mod http_front;
 mod install;
 mod ledger;
 mod lifetime;
+#[cfg(target_os = "macos")]
+mod macos;
 mod notices;
 mod passphrases;
 mod policy;
@@ -42,3 +44,5 @@ mod support;
 mod tasks;
 mod tokens;
 mod unchanged;
+#[cfg(windows)]
+mod windows;

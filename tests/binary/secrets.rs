@@ -27,7 +27,7 @@ fn the_server_gets_a_base_environment_and_what_was_named() {
     for start in site.mock.starts() {
         given.iter().for_each(|(name, value)| assert_eq!(start["env"][name], *value));
         ["OTHER_KEY", "SINT_", &token].iter().for_each(|withheld| assert_lacks(&start, withheld));
-        assert_ne!(start["env"]["HOME"], json!(site.root.path()));
+        assert_ne!(start["env"][HOME], json!(site.root.path()));
     }
     assert_lacks(site.mock.lines().concat(), &token);
     assert_eq!(site.files_with(&token), NOWHERE);

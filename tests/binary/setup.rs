@@ -29,7 +29,6 @@ fn every_emitted_entry_works_as_pasted() {
     }
 }
 
-#[cfg(unix)]
 #[test]
 fn a_server_found_by_path_and_relative_arguments_starts_the_same_from_anywhere() {
     let site = Site::new();
@@ -41,11 +40,10 @@ fn a_server_found_by_path_and_relative_arguments_starts_the_same_from_anywhere()
     assert_eq!(starts.first(), starts.last(), "it is sealed and run in one folder and environment");
 }
 
-#[cfg(target_os = "linux")]
 #[test]
 fn the_entry_finds_an_installation_in_the_usual_folders() {
     let site = Site::new();
-    let usual = site.root.path().join(".config/sint");
+    let usual = site.root.path().join(if cfg!(windows) { ".sint" } else { ".config/sint" });
     fs::create_dir_all(&usual).unwrap();
     fs::rename(site.home.join("sint.toml"), usual.join("sint.toml")).unwrap();
     let mut add = site.command("add notes --");

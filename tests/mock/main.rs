@@ -62,7 +62,7 @@ enum Step {
 }
 
 fn main() {
-    let alive = File::create(FOLDER.join("alive")).unwrap();
+    let alive = File::options().create(true).read(true).append(true).open(FOLDER.join("alive")).unwrap();
     alive.lock_shared().unwrap();
     if env::args().nth(2).is_some_and(|word| word == "--linger") {
         linger();

@@ -193,5 +193,9 @@ fn has_input() -> bool {
     if let Ok(input) = rustix::fs::fstat(std::io::stdin()) {
         return rustix::fs::FileType::from_raw_mode(input.st_mode) != rustix::fs::FileType::CharacterDevice;
     }
+    #[cfg(windows)]
+    if winapi_util::file::typ(winapi_util::HandleRef::stdin()).is_ok_and(|kind| kind.is_char()) {
+        return false;
+    }
     !std::io::stdin().is_terminal()
 }

@@ -115,7 +115,9 @@ impl Mock {
 
     #[track_caller]
     pub fn wait_until_gone(&self) {
-        wait_until("every mock to end", || File::create(self.folder.join("alive")).unwrap().try_lock().is_ok());
+        let alive = File::options().create(true).read(true).append(true).open(self.folder.join("alive")).unwrap();
+        wait_until("every mock to end", || alive.try_lock().is_ok());
+        alive.unlock().unwrap();
     }
 
     /// Whole lines only: the last may still be on its way.

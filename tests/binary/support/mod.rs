@@ -17,6 +17,9 @@ pub use site::{Site, json_of, owner};
 /// Only a test that is failing ever waits this long.
 pub const DEADLINE: Duration = Duration::from_secs(30);
 
+/// The variable that names the user's home.
+pub const HOME: &str = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
+
 /// Polls until `check` gives a value.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {

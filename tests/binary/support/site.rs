@@ -12,7 +12,7 @@ use serde_json::Value;
 pub use sint::config::user_name as owner;
 use tempfile::TempDir;
 
-use super::{Client, DEADLINE, Ended, LATEST, Mock, Process, wait_for};
+use super::{Client, DEADLINE, Ended, HOME, LATEST, Mock, Process, wait_for};
 
 pub struct Site {
     pub home: PathBuf,
@@ -77,7 +77,7 @@ impl Site {
         let mut command = Command::new(env!("CARGO_BIN_EXE_sint"));
         command.args(words.split_whitespace()).current_dir(self.root.path()).env_clear();
         command.envs(std::env::vars_os().filter(|(name, _)| name.eq_ignore_ascii_case("SYSTEMROOT")));
-        command.env("HOME", self.root.path()).env("SINT_HOME", &self.home).envs(self.env.clone());
+        command.env(HOME, self.root.path()).env("SINT_HOME", &self.home).envs(self.env.clone());
         command
     }
 
