@@ -117,7 +117,6 @@ impl Mock {
     pub fn wait_until_gone(&self) {
         let alive = File::options().create(true).read(true).append(true).open(self.folder.join("alive")).unwrap();
         wait_until("every mock to end", || alive.try_lock().is_ok());
-        alive.unlock().unwrap();
     }
 
     /// Whole lines only: the last may still be on its way.
