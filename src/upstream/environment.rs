@@ -128,8 +128,9 @@ impl Environment {
         set("PATH", server.path.clone().unwrap_or_else(|| reduced_path(server)).into());
 
         // sint's own variables may hold its token, and never go to a server.
+        let inherited = |name: &str| server.inherit_env && !config.settings.is_own_secret(name);
         let passed =
-            |name: &str| !name.starts_with("SINT_") && (server.inherit_env || named(name) || is_base(name, server));
+            |name: &str| !name.starts_with("SINT_") && (inherited(name) || named(name) || is_base(name, server));
         let own = std::env::vars_os().map(|(name, value)| (variable_name(name), value));
         variables.extend(own.filter(|(name, _)| passed(&name.to_string_lossy())));
         let missing = server.env.iter().filter(|name| std::env::var_os(name).is_none()).cloned().collect();

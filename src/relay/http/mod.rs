@@ -26,6 +26,7 @@ use super::opening::stateless_fault;
 use crate::gate::Installation;
 use crate::json::Document;
 use crate::listener::{Listener, check_names};
+use crate::mcp::headers::{SESSION, VERSION};
 use crate::mcp::{self, Era, Frame, FrameError, Method, Packet, Request, RpcError, code, headers};
 use crate::token::{Issued, Token};
 use crate::upstream::Outbox;
@@ -75,7 +76,7 @@ impl Front {
         let name = match parts.uri.path() {
             "/healthz" => return Ok("ok\n".into_response()),
             "/readyz" => return Ok(reply::readiness(self.installation.readiness())),
-            "/delegate" if parts.method == Verb::POST => return self.delegate(&parts.headers, body).await,
+            "/delegate" if parts.method == Verb::POST => return Box::pin(self.delegate(&parts.headers, body)).await,
             path if let Some(rest) = path.strip_prefix(bearer::METADATA) => return self.metadata(rest),
             path => path.strip_prefix("/mcp/").map(|name| name.trim_end_matches('/')),
         };
@@ -84,14 +85,14 @@ impl Front {
         if !self.installation.rules().config.settings.servers.contains_key(name) {
             return Err(Refused::new(StatusCode::NOT_FOUND, "no server of this name is configured"));
         }
-        let no_session = !parts.headers.contains_key(headers::SESSION);
+        let has_session = || parts.headers.contains_key(SESSION);
         match parts.method {
             Verb::POST => self.post(name, token, &parts.headers, body).await,
-            Verb::GET if !no_session => {
+            Verb::GET if has_session() => {
                 let busy = self.session(name, &token, &parts.headers)?;
-                Ok(Reply::listening(self.installation.clone(), token, busy).await)
+                Ok(Box::pin(Reply::listening(self.installation.clone(), token, busy)).await)
             }
-            Verb::DELETE if !no_session => {
+            Verb::DELETE if has_session() => {
                 self.seats.end_session(&self.session(name, &token, &parts.headers)?);
                 Ok(StatusCode::OK.into_response())
             }
@@ -102,7 +103,7 @@ impl Front {
     /// An agent makes a narrower token for a helper of its own. That needs no operator, and so is not an admin route.
     async fn delegate(&self, headers: &HeaderMap, body: Incoming) -> Result<Response, Refused> {
         let parent = self.authenticate(headers, None).await?;
-        let wish = Document::read(self.read(headers, body).await?).map_err(|(error, _)| error.to_string());
+        let wish = Document::read(self.read(&parent, headers, body).await?).map_err(|(error, _)| error.to_string());
         let wish = wish.and_then(|wish| wish.root().deserialize().map_err(|error| error.to_string()));
         let issued =
             self.installation.delegate(&parent, wish.map_err(|why| Refused::new(StatusCode::BAD_REQUEST, why))?).await;
@@ -113,7 +114,7 @@ impl Front {
     }
 
     fn session(&self, name: &str, token: &Token, headers: &HeaderMap) -> Result<Busy, Refused> {
-        let id = headers.get(headers::SESSION).map(|id| id.to_str().unwrap_or_default());
+        let id = headers.get(SESSION).map(|id| id.to_str().unwrap_or_default());
         let id = id.ok_or_else(|| {
             Refused::new(StatusCode::BAD_REQUEST, "send `initialize` first, and then its Mcp-Session-Id")
         })?;
@@ -130,7 +131,7 @@ impl Front {
         headers: &HeaderMap,
         body: Incoming,
     ) -> Result<Response, Refused> {
-        let packet = match Packet::read(self.read(headers, body).await?) {
+        let packet = match Packet::read(self.read(&token, headers, body).await?) {
             Packet::One(Err(malformed)) if malformed.role != mcp::Role::Answer => {
                 return Err(Refused::rpc(StatusCode::BAD_REQUEST, malformed.to_rpc()).answering(malformed.id.as_ref()));
             }
@@ -140,7 +141,7 @@ impl Front {
             Packet::One(Ok(Frame::Request(request))) => Some(request),
             _ => None,
         };
-        let version = headers.get(headers::VERSION).map(|version| version.to_str().unwrap_or_default());
+        let version = headers.get(VERSION).map(|version| version.to_str().unwrap_or_default());
         let has_sessions = version.is_none_or(|version| mcp::WITH_INITIALIZE.contains(&version));
         let (id, method) = (request.map(|request| request.id().clone()), request.map(Request::method));
         let asks = request.is_some()
@@ -165,8 +166,7 @@ impl Front {
         };
         let busy = seated.map_err(|refused| refused.answering(id.as_ref()))?;
         let (reply, drain) = Outbox::new();
-        let (conversation, peer) =
-            (busy.conversation().clone(), Peer { token: token.clone(), renewed: None, reply, session: busy.number() });
+        let (conversation, peer) = (busy.conversation().clone(), Peer::new(token.clone(), None, reply, busy.number()));
         let mut unclaimed = Unclaimed(&self.seats, (method == Some(Method::Initialize)).then(|| busy.clone()));
         let lapsing = (method == Some(Method::Listen)).then(|| (self.installation.clone(), token));
         let reply = Reply::new(busy, drain, id, lapsing);
@@ -176,11 +176,11 @@ impl Front {
         }
         let (mut response, opened) = reply.send_greeting().await;
         let id = unclaimed.1.take_if(|_| opened).and_then(|busy| HeaderValue::from_str(busy.session_id()?).ok());
-        response.headers_mut().extend(id.map(|id| (header::HeaderName::from_static(headers::SESSION), id)));
+        response.headers_mut().extend(id.map(|id| (SESSION, id)));
         Ok(response)
     }
 
-    async fn read(&self, headers: &HeaderMap, mut body: Incoming) -> Result<Vec<u8>, Refused> {
+    async fn read(&self, token: &Token, headers: &HeaderMap, mut body: Incoming) -> Result<Vec<u8>, Refused> {
         let kind = headers.get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok()?.split(';').next());
         if !kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case("application/json")) {
             return Err(Refused::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send `Content-Type: application/json`"));
@@ -195,7 +195,8 @@ impl Front {
             .filter(|length| *length <= limits.message())
             .ok_or_else(too_large)?;
         let reading = async {
-            let mut bytes = Vec::with_capacity(announced + 64);
+            let weigh = |bytes| self.installation.weigh(token.caller(), bytes).map_err(Refused::busy);
+            let (mut _weight, mut bytes) = (weigh(announced)?, Vec::with_capacity(announced + 64));
             while let Some(frame) = body.frame().await {
                 let data = frame
                     .map_err(|error| Refused::new(StatusCode::BAD_REQUEST, error))?
@@ -205,6 +206,11 @@ impl Front {
                     return Err(too_large());
                 }
                 bytes.extend_from_slice(&data);
+                // A chunked body announces nothing.
+                if bytes.len() > announced {
+                    _weight = None;
+                    _weight = weigh(bytes.len())?;
+                }
             }
             Ok(bytes)
         };
@@ -235,6 +241,7 @@ impl Front {
 }
 
 fn accepts(headers: &HeaderMap, kind: &str) -> bool {
-    let mut all = headers.get_all(header::ACCEPT).iter().filter_map(|accept| accept.to_str().ok()).peekable();
+    let mut all =
+        headers.get_all(header::ACCEPT).iter().filter_map(|accept| str::from_utf8(accept.as_bytes()).ok()).peekable();
     all.peek().is_none() || all.any(|accept| accept.contains(kind) || accept.contains("*/*"))
 }
