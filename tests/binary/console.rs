@@ -83,8 +83,9 @@ fn a_grant_covers_one_tool_under_one_folder_until_it_is_revoked() {
     let request = client.hold("delete_file", "/work/shop/a");
     let shown = site.pending().remove(0);
     // On Windows it has gained a drive.
-    assert_eq!(std::path::Path::new(shown["folder"].as_str().unwrap()), site.root.path().join("/work/shop"));
-    site.ok(&format!("approve {request} --for 10m --under {}", shown["folder"].as_str().unwrap()));
+    let folder = shown["folder"].as_str().unwrap();
+    assert_eq!(folder.replace('\\', "/").rsplit(':').next(), Some("/work/shop"));
+    site.ok(&format!("approve {request} --for 10m --under {folder}"));
     ["/work/shop/a", "/work/shop/deep/b"].iter().for_each(|path| assert_ran(&client.call("delete_file", path)));
     assert_eq!(site.ledger().last().unwrap()["approval"], request);
     for path in ["/work/shop/../c", "/work/shop/.bashrc", "relative"] {
