@@ -76,9 +76,9 @@ pub fn replace_with<T>(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<T
 fn rename(from: &Path, to: &Path) -> io::Result<()> {
     const ACCESS_DENIED: i32 = 5;
     const SHARING_VIOLATION: i32 = 32;
-    for _ in 0..if cfg!(windows) { 50 } else { 0 } {
+    for _ in 0..50 {
         match fs::rename(from, to) {
-            Err(error) if matches!(error.raw_os_error(), Some(ACCESS_DENIED | SHARING_VIOLATION)) => {
+            Err(error) if cfg!(windows) && matches!(error.raw_os_error(), Some(ACCESS_DENIED | SHARING_VIOLATION)) => {
                 std::thread::sleep(Duration::from_millis(20));
             }
             outcome => return outcome,
