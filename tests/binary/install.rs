@@ -88,6 +88,8 @@ fn comments_and_line_ends_survive_and_uninstall_gives_back_every_byte() {
         "\u{feff}{{\n\t// above\n\t\"mcpServers\": {{\n\t\t\"notes\": {{\n\t\t\t\"command\": {command}, // beside\n\
          \t\t\t\"args\": [{folder}],\n\t\t}},\n\t}},\n\t\"other\": 1.50\n}}\n"
     );
+    // TOML quotes a path with backslashes in its own way.
+    let [command, folder] = site.mock.command().map(toml_edit::Value::from);
     let toml = format!(
         "\u{feff}other = 1.50\n\n# above\n[mcp_servers.notes]\ncommand = {command} # beside\nargs = [{folder}]\n\n\
          [mcp_servers.notes.env]\nA = 'b'\n\n[last]\n"
