@@ -22,6 +22,9 @@ pub(super) fn note_failure() {
 
 pub(super) async fn connect(path: &Path) -> sqlx::Result<AnyPool> {
     let url = Url::from_file_path(path).map_err(|()| sqlx::Error::Configuration("not a full path".into()))?;
+    if url.has_host() {
+        return Err(sqlx::Error::Configuration("SQLite needs a local disk; move SINT_HOME to one".into()));
+    }
     AnyPoolOptions::new()
         // One may be a writer that waits for another process. Each has a thread and a cache.
         .max_connections(2)

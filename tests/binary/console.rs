@@ -76,15 +76,16 @@ fn events_tell_of_requests_that_other_processes_open_and_settle() {
     assert_eq!(next_status(), "approved");
 }
 
-#[cfg(unix)]
 #[test]
 fn a_grant_covers_one_tool_under_one_folder_until_it_is_revoked() {
     let site = Site::sealed();
     let mut client = site.connect();
     let request = client.hold("delete_file", "/work/shop/a");
     let shown = site.pending().remove(0);
-    assert_eq!(shown["folder"], "/work/shop");
-    site.ok(&format!("approve {request} --for 10m --under /work/shop"));
+    // On Windows it has gained a drive.
+    let folder = shown["folder"].as_str().unwrap();
+    assert_eq!(folder.replace('\\', "/").rsplit(':').next(), Some("/work/shop"));
+    site.ok(&format!("approve {request} --for 10m --under {folder}"));
     ["/work/shop/a", "/work/shop/deep/b"].iter().for_each(|path| assert_ran(&client.call("delete_file", path)));
     assert_eq!(site.ledger().last().unwrap()["approval"], request);
     for path in ["/work/shop/../c", "/work/shop/.bashrc", "relative"] {
@@ -105,7 +106,6 @@ fn a_grant_covers_one_tool_under_one_folder_until_it_is_revoked() {
     assert_eq!(refusal(&other.call("delete_file", "/work/shop/e")), "approval_pending");
 }
 
-#[cfg(unix)]
 fn assert_nothing_leaves(client: &mut Client, inside: &str) {
     for (key, outside) in
         [("destination", "/srv/a"), ("pattern", "../../*"), ("searchIn", "/srv"), ("output", "/srv/x\ny")]

@@ -27,6 +27,8 @@ mod ledger;
 mod lifetime;
 #[cfg(target_os = "linux")]
 mod limits;
+#[cfg(target_os = "macos")]
+mod macos;
 mod notices;
 mod passphrases;
 mod policy;
@@ -45,3 +47,5 @@ mod support;
 mod tasks;
 mod tokens;
 mod unchanged;
+#[cfg(windows)]
+mod windows;
