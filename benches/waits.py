@@ -248,7 +248,9 @@ def compare(binary: str, chosen: list[str]) -> None:
             usual, large = measure(group, size), measure(group, 10 * size)
             print(f"{unit:<36}{size:>14,}{10 * size:>14,}{'ratio':>8}")
             for what, seconds in usual.items():
-                print(f"  {what:<34}{seconds * 1e3:>11.2f} ms{large[what] * 1e3:>11.2f} ms{large[what] / seconds:>8.1f}")
+                print(
+                    f"  {what:<34}{seconds * 1e3:>11.2f} ms{large[what] * 1e3:>11.2f} ms{large[what] / seconds:>8.1f}"
+                )
 
 
 if __name__ == "__main__":
