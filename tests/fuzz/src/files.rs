@@ -55,7 +55,7 @@ pub fn policy(text: &str) {
     let policy = Policy::new(book, own, BTreeMap::new(), false, 1.try_into().unwrap(), Duration::from_secs(60));
     let (arguments, assessment) = (Document::parse(arguments).ok(), classify("files", &json!({"name": "read_file"})));
     for (identity, highest) in [("low", Tier::T0), ("high", Tier::T3)] {
-        let (server, name, assessment) = ("files", "read_file", &assessment);
+        let (server, name, assessment, identity) = ("files", "read_file", &assessment, Digest::of(identity));
         let tool = policy::Tool { server, name, assessment, identity, max_tier: Some(highest), approve_all: false };
         let arguments = arguments.as_ref().map(Document::root);
         let verdict =
