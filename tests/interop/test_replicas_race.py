@@ -14,9 +14,10 @@ from http.client import HTTPException
 
 import pytest
 
+from support import Json
 from support.exchange import PENDING, RAN, Answer, call, call_of
 from support.postgres import Postgres
-from support.process import PATIENCE
+from support.process import PATIENCE, eventually
 from support.replicas import Replica, Site, argument_of
 from support.witness import DELETE
 
@@ -102,9 +103,14 @@ def wreak(site: Site, postgres: Postgres, finished: threading.Event) -> Counter[
 
 
 def spent(replica: Replica) -> set[str]:
+    def next_page() -> Json | None:
+        # A connection that was in use just before the last restart fails once more.
+        answer = replica.admin("GET", f"/v1/approvals?status=spent{cursor}")
+        return None if answer.status == 503 else answer.ok()
+
     found, cursor = set[str](), ""
     while True:
-        page = replica.admin("GET", f"/v1/approvals?status=spent{cursor}").ok()
+        page = eventually(next_page, "a page")
         found.update(request["id"] for request in page["approvals"])
         if not page.get("next_cursor"):
             return found
