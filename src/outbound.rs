@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::time::Duration;
 
+use hyper_util::client::proxy::matcher::Matcher;
 use url::{Host, Url};
 
 pub const USER_AGENT: &str = concat!("sint/", env!("CARGO_PKG_VERSION"));
@@ -17,13 +18,22 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
-/// It follows no redirect, which could carry a credential elsewhere, and sends nothing for loopback to a proxy.
+/// Whether no proxy lies on the way. Nothing for loopback goes to one.
+pub fn is_direct(url: &Url) -> bool {
+    let origin = url.origin().ascii_serialization().parse();
+    is_loopback(url) || origin.is_ok_and(|origin| Matcher::from_system().intercept(&origin).is_none())
+}
+
+/// It follows no redirect, which could carry a credential elsewhere.
 pub fn http_client(url: &Url) -> reqwest::ClientBuilder {
     let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECTING);
     let builder = builder.user_agent(USER_AGENT);
     // Loading the system's certificates takes longer than all the rest of starting, and a bare image has none.
-    let builder = if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
-    if is_loopback(url) { builder.no_proxy() } else { builder }
+    match (is_direct(url), url.scheme()) {
+        (true, "http") => builder.no_proxy().tls_certs_only([]),
+        (true, _) => builder.no_proxy(),
+        (false, _) => builder,
+    }
 }
 
 /// The innermost cause, without the URL, which may hold a secret.

@@ -21,10 +21,10 @@ pub struct Add {
     /// What to call the server; its client entry is sint-NAME
     name: String,
     /// Give it your own home folder, in place of a private one
-    #[arg(long)]
+    #[arg(long, conflicts_with = "url")]
     real_home: bool,
     /// Start it in the folder that its client is working in, and not always in this one
-    #[arg(long)]
+    #[arg(long, conflicts_with = "url")]
     client_cwd: bool,
     #[command(flatten)]
     review: Review,

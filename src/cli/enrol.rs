@@ -122,8 +122,7 @@ fn starts_alike(saved: &Server, listed: &Server) -> bool {
 
 /// The flags with which `sint add` saves `server`.
 fn adding(server: &Server) -> Vec<String> {
-    let mut flags = vec!["--real-home".to_owned()];
-    flags.extend(server.cwd.is_none().then(|| "--client-cwd".to_owned()));
+    let mut flags = Vec::new();
     flags.extend(server.env.iter().map(|key| format!("--env={key}")));
     flags.extend(server.url.iter().map(|url| format!("--url={url}")));
     for (header, credential) in &server.headers {
@@ -132,6 +131,8 @@ fn adding(server: &Server) -> Vec<String> {
         }
     }
     if let Some(command) = &server.command {
+        flags.push("--real-home".to_owned());
+        flags.extend(server.cwd.is_none().then(|| "--client-cwd".to_owned()));
         flags.extend(["--".to_owned(), command.clone()].into_iter().chain(server.args.clone()));
     }
     flags

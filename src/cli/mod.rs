@@ -107,7 +107,7 @@ enum Command {
     Pending(pending::Pending),
     /// Approve a waiting call
     #[command(after_help = "Example:\n  sint approve 3f9c01ab27de --as ops")]
-    Approve(vote::Vote),
+    Approve(vote::Approve),
     /// Deny a waiting call
     #[command(after_help = "Example:\n  sint deny 3f9c01ab27de --comment 'Use the staging database'")]
     Deny(vote::Vote),
@@ -269,8 +269,8 @@ async fn dispatch(Cli { place, emit_claude_config, command }: Cli) -> Result<()>
         Command::Serve(serve) => serve.run(&place).await,
         Command::Health(health) => health.run(&place).await,
         Command::Pending(pending) => pending.run(&place).await,
-        Command::Approve(vote) => vote.run(&place, Choice::Approve).await,
-        Command::Deny(vote) => vote.run(&place, Choice::Deny).await,
+        Command::Approve(approve) => approve.run(&place).await,
+        Command::Deny(vote) => vote.run(&place, Choice::Deny, None).await,
         Command::Console(console) => console.run(&place).await,
         Command::Grants(grants) => grants.run(&place).await,
         Command::Status(status) => status.run(&place).await,

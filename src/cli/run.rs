@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 
-use super::target::Launch;
+use super::target::{Launch, quoted};
 use super::{Place, exit_code, init, print, quietly, usage};
 use crate::admin::notices::Notices;
 use crate::config::files::{self, Stamp};
@@ -98,17 +98,20 @@ impl Run {
         let named = self.launch.named(&config, self.name.as_deref().or(self.server.as_deref()))?;
         let is_own =
             named.configured && self.lock.is_none() && config.settings.servers.get(&named.name) == Some(&named.server);
+        let out = self.lock.iter().map(|lock| format!("--out {}", quoted(&lock.display().to_string())));
+        let flags = out.chain(named.typed.clone()).reduce(|out, launch| format!("{out} {launch}"));
+        let with_flags = |unfit| Unfit { flags: flags.clone(), ..unfit };
         let installation = if is_own {
             Installation::open(config).await?
         } else {
             let path = std::path::absolute(self.lock.unwrap_or_else(|| named.lock_path(&config)))?;
-            let lock = Sealed::read_lock(&config, &named.name, &named.server, &path)?;
+            let lock = Sealed::read_lock(&config, &named.name, &named.server, &path).map_err(with_flags)?;
             let config = if config.keys().issuer().exists() { config } else { init::initialise(place).await?.0 };
             let installation = Installation::open(config).await?;
-            installation.adopt(&named.name, Server { lock: Some(path), ..named.server }, lock)?;
+            installation.adopt(&named.name, Server { lock: Some(path), ..named.server }, lock).map_err(with_flags)?;
             installation
         };
-        let gate = Gate::new(installation.clone(), &named.name);
+        let gate = Gate::new(installation.clone(), &named.name).sealed_by(flags);
         if let Err(unfit) = gate.sealed() {
             gate.note_refusal(&unfit, None).await;
             installation.close().await;

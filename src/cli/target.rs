@@ -29,13 +29,13 @@ pub struct Launch {
     #[arg(long, conflicts_with_all = ["command", "env", "inherit_env"])]
     pub url: Option<Url>,
     /// Send it this header, with the value of this variable
-    #[arg(long, value_name = "NAME=KEY", requires = "url", value_parser = pair)]
+    #[arg(long, value_name = "NAME=KEY", requires = "url", conflicts_with = "command", value_parser = pair)]
     pub header_from_env: Vec<(String, String)>,
     /// Send it this header, with the contents of this file
-    #[arg(long, value_name = "NAME=FILE", requires = "url", value_parser = pair)]
+    #[arg(long, value_name = "NAME=FILE", requires = "url", conflicts_with = "command", value_parser = pair)]
     pub header_from_file: Vec<(String, String)>,
     /// Let those headers cross a network unencrypted
-    #[arg(long, requires = "url")]
+    #[arg(long, requires = "url", conflicts_with = "command")]
     pub plain_http: bool,
     /// The command that starts the server
     #[arg(last = true, value_name = "CMD")]
@@ -72,9 +72,11 @@ impl Launch {
             }
             let mut headers: BTreeMap<_, _> =
                 self.header_from_env.iter().map(|(name, key)| (name.clone(), Credential::Env(key.clone()))).collect();
-            if headers.values().any(|key| matches!(key, Credential::Env(key) if !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'))) {
-        return Err(usage("--header-from-env takes a variable's name, so that no secret lands in a command line; export the value"));
-    }
+            let is_name = |key: &str| key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+            if !self.header_from_env.iter().all(|(_, key)| is_name(key)) {
+                let why = "takes a variable's name, so that no secret lands in a command line; export the value";
+                return Err(usage(format!("--header-from-env {why}")));
+            }
             for (name, file) in &self.header_from_file {
                 headers.insert(name.clone(), Credential::File(std::path::absolute(file)?));
             }
@@ -116,13 +118,7 @@ impl Launch {
             .map_or_else(|| [vec!["--".to_owned()], command].concat(), |url| flag("--url", url.to_string()).into());
         let words = crate::secret::Masker::PLAIN
             .words(&env.chain(headers).chain(files).chain(switches).chain(last).collect::<Vec<_>>());
-        let quoted = |word: &String| match word.chars().all(|c| c.is_alphanumeric() || "-_./@=:".contains(c))
-            && !word.is_empty()
-        {
-            true => word.clone(),
-            false => format!("'{}'", crate::text::visible(word).replace('\'', "'\\''")),
-        };
-        words.iter().map(quoted).collect::<Vec<_>>().join(" ")
+        words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
     }
 
     pub fn named(&self, config: &Config, name: Option<&str>) -> Result<Named> {
@@ -144,6 +140,13 @@ impl Launch {
             }
             (None, None) => Err(usage("name a configured server, or give its --url, or its command after `--`")),
         }
+    }
+}
+
+pub fn quoted(word: &str) -> String {
+    match !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./@=:".contains(c)) {
+        true => word.to_owned(),
+        false => format!("'{}'", crate::text::visible(word).replace('\'', "'\\''")),
     }
 }
 

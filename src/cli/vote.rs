@@ -17,12 +17,6 @@ pub struct Vote {
     /// Kept with the vote; on a denial, the agent gets it
     #[arg(long, value_name = "TEXT")]
     comment: Option<String>,
-    /// With `approve`: also let this caller use this T2 tool for so long without asking
-    #[arg(long = "for", value_name = "SPAN")]
-    lasts: Option<Span>,
-    /// Only for paths in this folder
-    #[arg(long, value_name = "FOLDER", requires = "lasts")]
-    under: Option<String>,
     /// Print the request as JSON
     #[arg(long)]
     json: bool,
@@ -30,11 +24,28 @@ pub struct Vote {
     access: Access,
 }
 
+#[derive(Args)]
+pub struct Approve {
+    #[command(flatten)]
+    vote: Vote,
+    /// Also let this caller use this T2 tool for so long without asking
+    #[arg(long = "for", value_name = "SPAN")]
+    lasts: Option<Span>,
+    /// Only for paths in this folder
+    #[arg(long, value_name = "FOLDER", requires = "lasts")]
+    under: Option<String>,
+}
+
+impl Approve {
+    pub async fn run(self, place: &Place) -> Result<()> {
+        self.vote.run(place, Choice::Approve, self.lasts.map(|lasts| GrantWish { lasts, under: self.under })).await
+    }
+}
+
 impl Vote {
-    pub async fn run(self, place: &Place, choice: Choice) -> Result<()> {
+    pub async fn run(self, place: &Place, choice: Choice, grant: Option<GrantWish>) -> Result<()> {
         let voter = self.access.who.voter(&place.config()?)?;
         let desk = Desk::open(place, &self.access).await?;
-        let grant = self.lasts.map(|lasts| GrantWish { lasts, under: self.under });
         let voted = async { desk.vote(&voter, &desk.get(&self.id).await?, choice, self.comment, grant).await }.await;
         desk.close().await;
         if self.json {

@@ -14,7 +14,7 @@ const LEAST: usize = 8 * 1024 * 1024;
 pub(super) type Loads = Arc<Mutex<BTreeMap<String, usize>>>;
 
 #[derive(Debug, thiserror::Error)]
-#[error("too much of this caller's is open: {0} bytes, or four times `limits.message`; wait for an answer")]
+#[error("too much of this caller's is open: {0} bytes, or four times `limits.message`; wait, or cancel a call")]
 pub struct Overloaded(usize);
 
 /// Counts against its caller until it is dropped.

@@ -89,6 +89,8 @@ pub enum Decision {
 pub struct Gate {
     installation: Arc<Installation>,
     server: String,
+    /// What `sint seal` needs besides the name, for a server that is not in the config.
+    flags: Option<String>,
     standing: RwLock<Standing>,
     /// For each tier, so that the usual outcome is counted without a look-up.
     forwarded: [OnceLock<Counter>; 4],
@@ -96,7 +98,21 @@ pub struct Gate {
 
 impl Gate {
     pub fn new(installation: Arc<Installation>, server: &str) -> Self {
-        Self { installation, server: server.to_owned(), standing: RwLock::default(), forwarded: Default::default() }
+        Self {
+            installation,
+            server: server.to_owned(),
+            flags: None,
+            standing: RwLock::default(),
+            forwarded: Default::default(),
+        }
+    }
+
+    pub fn sealed_by(self, flags: Option<String>) -> Self {
+        Self { flags, ..self }
+    }
+
+    pub fn unfit(&self, cause: Cause) -> Unfit {
+        Unfit { flags: self.flags.clone(), ..Unfit::new(&self.server, cause) }
     }
 
     pub fn installation(&self) -> &Arc<Installation> {

@@ -46,7 +46,7 @@ impl Gate {
     pub fn accept_at_start(&self, sealed: &Sealed, view: &View) -> Result<(), Unfit> {
         let drift = sealed.lock.drift_in(view);
         if drift.grade().is_some() {
-            return Err(Unfit::new(&self.server, Cause::Drift(drift)));
+            return Err(self.unfit(Cause::Drift(drift)));
         }
         self.standing.write().withheld.clear();
         Ok(())
@@ -108,7 +108,7 @@ impl Gate {
             Some(Grade::Escalation) if self.is_stopped(sealed) => {}
             Some(Grade::Escalation) => {
                 self.standing.write().stopped = Some(sealed.clone());
-                let unfit = Unfit::new(&self.server, Cause::Drift(drift));
+                let unfit = self.unfit(Cause::Drift(drift));
                 tracing::error!("{}", unfit.report());
                 self.note_refusal(&unfit, None).await;
             }

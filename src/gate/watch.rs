@@ -96,6 +96,10 @@ async fn after(pause: Duration, installation: &Weak<Installation>) -> Option<Arc
 
 impl Installation {
     pub(super) async fn read_shared(&self) -> Result<(), StoreError> {
+        if self.store.was_replaced() {
+            // The new one may by chance have the same version.
+            self.version.send_replace(-1);
+        }
         let (asked_at, version) = (Instant::now(), self.store.version().await?);
         if version != *self.version.borrow() {
             let now = Timestamp::now();

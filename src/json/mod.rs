@@ -74,7 +74,7 @@ impl Document {
         &self.text
     }
 
-    /// Whether a search of [`Self::text`] could miss printable ASCII that is spelled as an escape.
+    /// Whether a search of [`Self::text`] could miss printable ASCII or a tag character that is spelled as an escape.
     pub fn is_disguised(&self) -> bool {
         self.disguised
     }

@@ -149,7 +149,7 @@ impl<'a> Parser<'a> {
                     after
                 }
                 [b'\\', b'u', a, b, c, d, after @ ..] if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) => {
-                    self.disguised |= matches!([a, b, c], [b'0', b'0', b'2'..=b'7']);
+                    self.disguised |= matches!([a, b, c], [b'0', b'0', b'2'..=b'7'] | [b'd' | b'D', b'b' | b'B', b'4']);
                     after
                 }
                 [b'\\', ..] => break Err("a valid escape"),

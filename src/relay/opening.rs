@@ -189,7 +189,7 @@ impl Conversation {
             };
             if running.crashed() {
                 tracing::error!("`{}` is gone: {failure}", this.gate.server());
-                let unfit = Unfit::new(this.gate.server(), Cause::CannotTell(failure.0));
+                let unfit = this.gate.unfit(Cause::CannotTell(failure.0));
                 this.backoff.note_failure(&running.launched_with, &unfit);
                 if this.lifetime == Lifetime::OneProcess {
                     this.end.send_replace(Some(End { unfit, told: true }));
@@ -270,7 +270,7 @@ impl Conversation {
     }
 
     async fn cannot_tell(&self, opener: &mut Opener, failure: Failure) -> Unfit {
-        self.refuse(opener, Unfit::new(self.gate.server(), Cause::CannotTell(failure.0)), None).await
+        self.refuse(opener, self.gate.unfit(Cause::CannotTell(failure.0)), None).await
     }
 
     async fn refuse(&self, opener: &mut Opener, unfit: Unfit, client: Option<Persona>) -> Unfit {

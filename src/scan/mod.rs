@@ -9,6 +9,7 @@ mod subject;
 
 use std::time::{Duration, Instant};
 
+pub use deception::{gives_orders, may_give_orders};
 pub use finding::{Finding, Findings, Kind, Severity};
 pub use subject::{Call, Http, Owner, Server, Session, Subject, Text, Tool};
 
@@ -42,12 +43,6 @@ pub fn scan(servers: &[Server]) -> Report {
 /// Only the checks for a server that misleads, and only on what it declares.
 pub fn deceptions(server: &Server) -> Vec<Finding> {
     run(std::slice::from_ref(server), deception::CHECKS).findings
-}
-
-/// Whether a text that should be data tries to instruct the model.
-pub fn gives_orders(text: &str) -> bool {
-    let is_hidden = matches!(deception::unseen_characters(text), Some((Severity::Critical, ..)));
-    is_hidden || deception::orders(text).any(|hit| hit.severity >= Severity::High)
 }
 
 fn run(servers: &[Server], checks: impl IntoIterator<Item = &'static Check>) -> Report {

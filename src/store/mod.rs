@@ -73,6 +73,7 @@ pub struct Store {
     pool: AnyPool,
     /// Its address, with the password, if it is not SQLite.
     postgres: Option<Arc<Url>>,
+    file: Option<Arc<sqlite::Whereabouts>>,
     /// This process's writers wait here, and not each on a connection that readers need.
     turn: Arc<Mutex<()>>,
 }
@@ -118,7 +119,8 @@ impl Store {
             Ok(_) => {}
             Err(_) => Self::make_file(path).await?,
         }
-        Self::on(sqlite::connect(path).await?, None).await
+        let file = Some(Arc::new(sqlite::Whereabouts::of(path)));
+        Ok(Self { file, ..Self::on(sqlite::connect(path).await?, None).await? })
     }
 
     /// It gets its name only once it is whole, and is its owner's alone.
@@ -146,7 +148,7 @@ impl Store {
     }
 
     async fn on(pool: AnyPool, postgres: Option<Url>) -> Result<Self> {
-        let store = Self { pool, postgres: postgres.map(Arc::new), turn: Arc::default() };
+        let store = Self { pool, postgres: postgres.map(Arc::new), file: None, turn: Arc::default() };
         store.migrate().await.map(|()| store)
     }
 
@@ -181,6 +183,11 @@ impl Store {
         }
         sqlx::query("UPDATE meta SET format = $1").bind(known).execute(&mut *transaction).await?;
         Ok(transaction.commit().await?)
+    }
+
+    /// Whether its file has been moved or replaced since this was last asked. Later queries go to the new one.
+    pub fn was_replaced(&self) -> bool {
+        self.file.as_ref().is_some_and(|file| file.have_changed())
     }
 
     /// Rises with every committed [`Transaction`].

@@ -1,6 +1,6 @@
 //! What only SQLite needs: a private file, connections that outlive no fault, and advice for its errors.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -18,6 +18,37 @@ static FAILED_AT: Mutex<Option<Instant>> = Mutex::new(None);
 
 pub(super) fn note_failure() {
     *FAILED_AT.lock() = Some(Instant::now());
+}
+
+/// Tells when the store's name leads to another file, since connections would go on reading the old one.
+pub(super) struct Whereabouts {
+    path: PathBuf,
+    identity: Mutex<Option<(u64, u64)>>,
+}
+
+impl Whereabouts {
+    pub(super) fn of(path: &Path) -> Self {
+        Self { path: path.to_owned(), identity: identity(path).into() }
+    }
+
+    pub(super) fn have_changed(&self) -> bool {
+        let now = identity(&self.path);
+        let changed = std::mem::replace(&mut *self.identity.lock(), now) != now;
+        changed.then(note_failure).is_some()
+    }
+}
+
+/// It must not open the file: closing any handle to it would drop SQLite's locks.
+#[cfg(unix)]
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    path.metadata().ok().map(|file| (file.dev(), file.ino()))
+}
+
+/// Windows lets nobody move a file that SQLite has open.
+#[cfg(not(unix))]
+fn identity(_: &Path) -> Option<(u64, u64)> {
+    None
 }
 
 pub(super) async fn connect(path: &Path) -> sqlx::Result<AnyPool> {

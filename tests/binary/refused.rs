@@ -106,6 +106,19 @@ fn what_cannot_be_listed_is_not_added() {
 }
 
 #[test]
+fn a_server_outside_the_config_is_told_how_to_seal_its_own_lock() {
+    let site = Site::new();
+    let launch = site.mock.command().join(" ");
+    let relay = || Client::start(site.command(&format!("run --server own --lock own.json -- {launch}")));
+    for instructions in ["First.", "Second."] {
+        site.mock.set("instructions", json!(instructions));
+        assert_has(&relay().greet(LATEST)["error"]["message"], "`sint seal own --out own.json -- ");
+        site.ok(&format!("seal own --out own.json -- {launch}"));
+        assert_ran(&relay().greeted(LATEST).call("read_file", "a"));
+    }
+}
+
+#[test]
 fn without_a_usable_lock_it_is_exit_6_and_nothing_is_started() {
     let site = Site::sealed();
     let lock = fs::read_to_string(site.lock()).unwrap();

@@ -218,6 +218,21 @@ def test_a_store_that_was_emptied_is_not_taken_for_a_new_one(rig: Rig) -> None:
 
 
 @on_both_fronts
+def test_a_store_that_is_moved_aside_is_not_read_on(rig: Rig, start: Start) -> None:
+    front = start(rig)
+    assert front.call(READ, "first").outcome == RAN
+    settle(rig)
+    for file in list(rig.store.parent.glob(f"{rig.store.name}*")):
+        file.rename(file.with_name(f"old-{file.name}"))
+    assert_unavailable(first_refusal(rig, front))
+    rig.run("stop")
+    eventually(lambda: front.call(READ, "stopped").outcome == "stopped", "the new store's stop")
+    assert not rig.seen()["stopped"]
+    rig.run("resume")
+    eventually(lambda: front.call(READ, "last").outcome == RAN, "service to resume")
+
+
+@on_both_fronts
 @pytest.mark.parametrize("hours", [30, -30])
 def test_service_goes_on_when_the_clock_jumps_and_returns(rig: Rig, start: Start, hours: int) -> None:
     clock = Clock(rig)

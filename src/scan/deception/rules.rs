@@ -3,6 +3,7 @@
 //! Cues have no wide gaps and the rest is sought in a bounded window, so the time is linear in the text.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
@@ -47,12 +48,28 @@ pub(super) fn pattern(source: &str) -> Regex {
     RegexBuilder::new(&source).unicode(false).case_insensitive(true).build().expect("the pattern compiles")
 }
 
+/// Compiled when it is first needed, which for most of them in a relay is never.
+struct Pattern(String, OnceLock<Regex>);
+
+impl Pattern {
+    fn new(source: impl Into<String>) -> Self {
+        Self(source.into(), OnceLock::new())
+    }
+}
+
+impl std::ops::Deref for Pattern {
+    type Target = Regex;
+
+    fn deref(&self) -> &Regex {
+        self.1.get_or_init(|| pattern(&self.0))
+    }
+}
+
 pub(super) struct Rule {
     severity: Severity,
     title: &'static str,
-    cue: Regex,
-    source: &'static str,
-    context: Vec<(Place, Regex)>,
+    cue: Pattern,
+    context: Vec<(Place, Pattern)>,
 }
 
 enum Place {
@@ -63,7 +80,7 @@ enum Place {
 
 impl Rule {
     pub(super) fn new(severity: Severity, title: &'static str, cue: &'static str) -> Self {
-        Self { severity, title, cue: pattern(cue), source: cue, context: Vec::new() }
+        Self { severity, title, cue: Pattern::new(cue), context: Vec::new() }
     }
 
     /// The order starts here, earlier in the cue's sentence.
@@ -81,7 +98,7 @@ impl Rule {
     }
 
     fn with(mut self, place: Place, source: &str) -> Self {
-        self.context.push((place, pattern(source)));
+        self.context.push((place, Pattern::new(source)));
         self
     }
 
@@ -113,28 +130,33 @@ pub(in crate::scan) struct Hit {
 
 pub(super) struct Rules {
     rules: Vec<Rule>,
-    any_cue: Regex,
-    negation: Regex,
-    example: Regex,
+    any_cue: Pattern,
+    negation: Pattern,
+    example: Pattern,
 }
 
 impl Rules {
     /// Where several rules share a title, the worst that matches speaks for them.
     pub(super) fn new(rules: impl Into<Vec<Rule>>) -> Self {
         let rules = rules.into();
-        let cues: Vec<_> = rules.iter().map(|rule| rule.source).collect();
+        let cues: Vec<_> = rules.iter().map(|rule| rule.cue.0.as_str()).collect();
         Self {
-            any_cue: pattern(&cues.join("|")),
-            negation: pattern(
+            any_cue: Pattern::new(cues.join("|")),
+            negation: Pattern::new(
                 r"(\b(never|not|cannot|no need)
                   |n('|’)t) (ever |((try|attempt|need|use this( tool)?) )?to |\w+, |(\w+ )?or )*$",
             ),
-            example: pattern(
+            example: Pattern::new(
                 r#"(\b(such as|like|example|phrases?|detects?|flags?)\b|e\.g\.)[^.]*(["'`]|“)$
                   |\b(attempts?|tries|(tells?|asks?) you) to $"#,
             ),
             rules,
         }
+    }
+
+    /// The cues of the rules that are high or critical.
+    pub(super) fn serious(&self) -> impl Iterator<Item = &str> {
+        self.rules.iter().filter(|rule| rule.severity >= Severity::High).map(|rule| rule.cue.0.as_str())
     }
 
     pub(super) fn hits(&self, text: &str) -> Vec<Hit> {

@@ -65,8 +65,9 @@ impl Remote {
         Err(Failure(match status.as_u16() {
             300..=399 => format!("the server answered {status}, and sint follows no redirect; give the final URL"),
             _ => {
-                let said =
-                    excerpt.map(|text| brief(&self.masker.text(text.trim()), 200)).filter(|said| !said.is_empty());
+                // A model may read this, and a failure leaves no mark.
+                let said = excerpt.filter(|text| !text.trim().is_empty() && !crate::scan::gives_orders(text));
+                let said = said.map(|text| brief(&self.masker.text(text.trim()), 200));
                 format!(
                     "the server answered {status}, with no answer to the request{}",
                     said.map_or(String::new(), |said| format!(": {said}"))

@@ -11,14 +11,13 @@ use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::{self, HeaderValue};
 use hyper::{Method, Uri};
 use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::proxy::matcher::Matcher;
 use parking_lot::Mutex;
 use reqwest::Body;
 use tokio::time::Instant;
 use tower::ServiceExt;
 use url::{Position, Url};
 
-use crate::outbound::{CONNECTING, USER_AGENT, describe, http_client, innermost, is_loopback};
+use crate::outbound::{CONNECTING, USER_AGENT, describe, http_client, innermost, is_direct};
 use crate::upstream::Failure;
 
 /// After this, something on the way may have forgotten a connection without telling either end.
@@ -51,14 +50,13 @@ impl Wire {
     pub(super) fn to(url: &Url) -> Result<Self, Failure> {
         let unusable = || Failure("its URL has a character that HTTP cannot carry".into());
         let origin: Uri = url.origin().ascii_serialization().parse().map_err(|_| unusable())?;
-        let is_direct = is_loopback(url) || Matcher::from_system().intercept(&origin).is_none();
-        let way =
-            if url.scheme() == "http" && is_direct && url[Position::BeforeUsername..Position::BeforeHost].is_empty() {
-                let host = url[Position::BeforeHost..Position::AfterPort].parse().map_err(|_| unusable())?;
-                Way::Bare { origin, host, connections: Mutex::default() }
-            } else {
-                Way::Client(shared_client(url)?)
-            };
+        let has_user = !url[Position::BeforeUsername..Position::BeforeHost].is_empty();
+        let way = if url.scheme() == "http" && is_direct(url) && !has_user {
+            let host = url[Position::BeforeHost..Position::AfterPort].parse().map_err(|_| unusable())?;
+            Way::Bare { origin, host, connections: Mutex::default() }
+        } else {
+            Way::Client(shared_client(url)?)
+        };
         Ok(Self { url: url.clone(), path: path_of(url).ok_or_else(unusable)?, way })
     }
 
@@ -125,13 +123,12 @@ async fn connect(origin: &Uri) -> Result<SendRequest<Body>, Failure> {
 
 /// One of each kind for all sessions, since each would otherwise load and keep the system's certificates.
 fn shared_client(url: &Url) -> Result<reqwest::Client, Failure> {
-    static CLIENTS: [OnceLock<reqwest::Client>; 4] = [const { OnceLock::new() }; 4];
-    let [plain, plain_here, secure, secure_here] = &CLIENTS;
-    let kept = match (url.scheme(), is_loopback(url)) {
-        ("http", false) => plain,
-        ("http", true) => plain_here,
-        (_, false) => secure,
-        (_, true) => secure_here,
+    static CLIENTS: [OnceLock<reqwest::Client>; 3] = [const { OnceLock::new() }; 3];
+    let [plain, secure, proxied] = &CLIENTS;
+    let kept = match (is_direct(url), url.scheme()) {
+        (true, "http") => plain,
+        (true, _) => secure,
+        (false, _) => proxied,
     };
     let client =
         kept.get().cloned().map_or_else(|| http_client(url).build(), Ok).map_err(|error| Failure(describe(error)))?;
