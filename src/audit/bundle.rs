@@ -109,6 +109,10 @@ fn ending_of(path: &Path) -> Result<(Signed, u64), Fault> {
     if let Some(Version { format }) = signed.claimed().filter(|own: &Version| own.format > FORMAT) {
         return Err(Fault::Newer { file: path.display().to_string(), format });
     }
+    let ending = read_part(path, length.saturating_sub(2)..length).and_then(io::read_to_string);
+    if ending.is_ok_and(|ending| ending == "\r\n") {
+        return Err(Fault::Bundle("has had its line endings changed, and they are signed; copy it again as binary"));
+    }
     Ok((signed, length.saturating_sub(last.len() as u64 + 1)))
 }
 

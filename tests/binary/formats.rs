@@ -126,6 +126,13 @@ fn old_ledgers_and_bundles_verify_and_tell_the_same_story() {
     }
 }
 
+#[test]
+fn a_bundle_that_was_copied_as_text_is_not_called_forged() {
+    let site = newest();
+    fs::write(site.root.path().join("copy"), text(&site, "bundle.jsonl").replace('\n', "\r\n")).unwrap();
+    assert_has(site.sint("audit verify --bundle copy --keys keys.json").fails().stderr, "line endings");
+}
+
 /// Moves `tracker` and its login to a port of this test's own.
 fn tracker(site: &Site) -> TcpListener {
     let (server, login) = (TcpListener::bind("127.0.0.1:0").unwrap(), text(site, "sint/logins/tracker.json"));
