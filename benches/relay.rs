@@ -100,11 +100,12 @@ fn rows<T: Transport>(transport: &str, floor: impl Fn() -> Result<T>, sint: impl
     let both = |title: &str, unit, seconds: &dyn Fn(&mut T) -> Result<f64>| {
         row(&format!("{transport}, {title}"), unit, || seconds(&mut floor()?), || seconds(&mut sint()?))
     };
-    let [small, large_result, large_arguments] =
-        &[Exchange::small(), Exchange::large_result(), Exchange::large_arguments()];
+    let [small, large_result, large_prose, large_arguments] =
+        &[Exchange::small(), Exchange::large_result(), Exchange::large_prose(), Exchange::large_arguments()];
     both("one call at a time", MICROS, &|relay| load::latency(relay, small))?;
     both("16 calls in flight", RATE, &|relay| load::pace(relay, small, 16))?;
     both("a 1 MB result", MILLIS, &|relay| load::latency(relay, large_result))?;
+    both("a 1 MB result of prose", MILLIS, &|relay| load::latency(relay, large_prose))?;
     both("1 MB of arguments", MILLIS, &|relay| load::latency(relay, large_arguments))
 }
 

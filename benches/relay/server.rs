@@ -13,8 +13,12 @@ use crate::stdio::BUFFER;
 use crate::workload::{self, Exchange, TOOL};
 
 /// The large ones are made on first use, to keep them out of the start-up time.
-static EXCHANGES: [LazyLock<Exchange>; 3] =
-    [LazyLock::new(Exchange::small), LazyLock::new(Exchange::large_result), LazyLock::new(Exchange::large_arguments)];
+static EXCHANGES: [LazyLock<Exchange>; 4] = [
+    LazyLock::new(Exchange::small),
+    LazyLock::new(Exchange::large_result),
+    LazyLock::new(Exchange::large_prose),
+    LazyLock::new(Exchange::large_arguments),
+];
 
 pub fn over_stdio() -> Result<()> {
     let mut input = BufReader::with_capacity(BUFFER, io::stdin().lock());

@@ -11,6 +11,8 @@ pub const TOOL: &str = "get_text";
 pub const CALL: &str = r#","method":"tools/call","params":"#;
 const HEAD: &str = r#"{"jsonrpc":"2.0","id":"#;
 const MEGABYTE: usize = 1_000_000;
+/// Like a source file, it has line ends and quotes, which JSON must escape.
+const CODE: &str = "    let total = items.iter().map(|item| item.price).sum(); // in \"cents\"\n";
 
 /// A call and its answer, each from just after the id to the end of the line.
 pub struct Exchange {
@@ -20,20 +22,25 @@ pub struct Exchange {
 
 impl Exchange {
     pub fn small() -> Self {
-        Self::new("short", 100)
+        Self::new("short", &filled(CODE, 100))
     }
 
     pub fn large_result() -> Self {
-        Self::new("long", MEGABYTE)
+        Self::new("long", &filled(CODE, MEGABYTE))
+    }
+
+    /// It is full of words, such as `you` and `other`, that make sint read on for orders.
+    pub fn large_prose() -> Self {
+        Self::new("prose", &filled(include_str!("../../LICENSE"), MEGABYTE))
     }
 
     pub fn large_arguments() -> Self {
-        Self::new(&text(MEGABYTE), 100)
+        Self::new(&filled(CODE, MEGABYTE), &filled(CODE, 100))
     }
 
-    fn new(label: &str, result_size: usize) -> Self {
+    fn new(label: &str, text: &str) -> Self {
         let params = json!({"name": TOOL, "arguments": {"label": label}});
-        let result = json!({"content": [{"type": "text", "text": text(result_size)}]});
+        let result = json!({"content": [{"type": "text", "text": text}]});
         Self {
             call: format!("{CALL}{params}}}\n").into_bytes(),
             answer: format!(",\"result\":{result}}}\n").into_bytes(),
@@ -41,10 +48,8 @@ impl Exchange {
     }
 }
 
-/// Like a source file, it has line ends and quotes, which JSON must escape.
-fn text(size: usize) -> String {
-    const LINE: &str = "    let total = items.iter().map(|item| item.price).sum(); // in \"cents\"\n";
-    let mut text = LINE.repeat(size.div_ceil(LINE.len()));
+fn filled(with: &str, size: usize) -> String {
+    let mut text = with.repeat(size.div_ceil(with.len()));
     text.truncate(size);
     text
 }
