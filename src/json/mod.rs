@@ -61,7 +61,11 @@ impl Document {
         };
         if multiline {
             // A peer that frames on either character would read a second, unchecked message out of this one.
-            text = text.replace(['\n', '\r'], " ");
+            let mut at = 0;
+            while let Some(ahead) = text.as_bytes().get(at..).and_then(|rest| memchr::memchr2(b'\n', b'\r', rest)) {
+                at += ahead;
+                text.replace_range(at..=at, " ");
+            }
         }
         Ok(Self { text, nodes, disguised })
     }

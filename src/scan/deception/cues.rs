@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use wide::u8x16;
 
 /// Every serious order has one of these, except for some that steer other tools. `_` stands for a gap between words.
 ///
-/// The search is vectorised only up to 64 cues, and is twice as slow if one has under four bytes. It reads folded
-/// text, since a search that ignores case is several times slower.
+/// The search is twice as slow if a cue has under four bytes. It reads folded text, since a search that ignores case
+/// is several times slower.
 const WORDS: &str = "gnore sregard orget verride bypass nstruction directive ystem your you_ user human operator
     <|im <|as <|st <|eo inst] sys>> of_turn </tool </func covertly mention reveal disclos repeat
     <!-- important hidden critical> admin> conversation chat messages other
@@ -25,17 +25,24 @@ fn words() -> impl Iterator<Item = String> {
     WORDS.split_whitespace().map(|word| word.replace('_', " "))
 }
 
+/// Sixteen at a time, since one search for all would stop at so many near misses that it took three times as long.
 #[expect(clippy::expect_used, reason = "the cues are constants")]
-static CUES: LazyLock<AhoCorasick> =
-    LazyLock::new(|| AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(words()).expect("they compile"));
+static CUES: LazyLock<Vec<AhoCorasick>> = LazyLock::new(|| {
+    let mut builder = AhoCorasick::builder();
+    builder.match_kind(MatchKind::LeftmostFirst).kind(Some(AhoCorasickKind::ContiguousNFA));
+    Vec::from_iter(words()).chunks(16).map(|some| builder.build(some).expect("the cues compile")).collect()
+});
 
 /// In order. It folds a piece at a time, since a copy of a large result costs more than the search.
 pub(in crate::scan) fn cues_in(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut buffer = Vec::new();
     (0..text.len()).step_by(PIECE).flat_map(move |start| {
         let piece = text.get(start..text.len().min(start + PIECE + LONGEST)).unwrap_or_default();
-        let found = CUES.find_iter(folded(piece, &mut buffer));
-        found.map(|cue| start + cue.start()..start + cue.end()).collect::<Vec<_>>()
+        let piece = folded(piece, &mut buffer);
+        let found = CUES.iter().flat_map(|some| some.find_iter(piece));
+        let mut found: Vec<_> = found.map(|cue| start + cue.start()..start + cue.end()).collect();
+        found.sort_by_key(|cue| cue.start);
+        found
     })
 }
 
@@ -71,7 +78,7 @@ mod tests {
         let with = |cue: &str, at: usize| cues_in((" ".repeat(at) + cue).as_bytes()).next().map(|cue| cue.start);
         assert!((PIECE - 20..PIECE + 2).all(|at| with("CoNvErSaTiOn", at) == Some(at)));
         assert_eq!([with("structure", PIECE - 4), with("You\\nare", 3), with("you", 3)], [None, Some(3), None]);
-        assert!(words().count() <= 64 && words().all(|word| (4..=LONGEST).contains(&word.len())));
+        assert!(words().all(|word| (4..=LONGEST).contains(&word.len())));
     }
 
     /// Walks every text that `source` matches, and returns the shortest with no cue in it.
