@@ -95,8 +95,16 @@ def test_an_idle_replica_goes_on_after_another_has_pruned(site: Site) -> None:
     b.variables["SINT_AUDIT__KEEP"] = "2s"
     site.start()
     assert a.call(READ, "old").outcome == RAN
-    eventually(site.forwarded, "the entry to be shipped")
-    eventually(lambda: not site.forwarded(), "the idle replica's file to be pruned")
+
+    def forwarded() -> list[str] | None:
+        try:
+            return site.forwarded()
+        except AssertionError:
+            # A listing fails if retention deletes the file that it is reading.
+            return None
+
+    eventually(forwarded, "the entry to be shipped")
+    eventually(lambda: forwarded() == [], "the idle replica's file to be pruned")
     b.end(signal.SIGTERM)
     a.approve(a.call(DELETE, "new").approval).ok()
     assert a.call(DELETE, "new").outcome == RAN
